@@ -1,0 +1,1 @@
+"""Device choice, progress, and the primitives that differ between NumPy and CuPy."""

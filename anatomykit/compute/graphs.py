@@ -1,0 +1,56 @@
+"""Components and shortest paths of undirected graphs, given as the two ends of each edge."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.groups import count_by
+
+
+def connected_components(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
+    """The number of components and each node's, numbered in the order of their lowest nodes."""
+    if on_device(first):
+        from anatomykit.compute.gpu import graphs
+
+        return graphs.connected_components(node_count, first, second)
+    edges = sparse.coo_array((np.ones(len(first), bool), (first, second)), (node_count, node_count))
+    return csgraph.connected_components(edges, directed=False)
+
+
+class Graph:
+    """A graph with non-negative edge lengths. A node that cannot be reached is infinitely far."""
+
+    def __init__(self, node_count: int, first: Array, second: Array, lengths: Array) -> None:
+        xp = namespace(first)
+        tails = xp.concatenate([first, second])
+        order = xp.argsort(tails, kind="stable")
+        self.node_count = node_count
+        # Compressed rows: node i's edges are heads[starts[i]:starts[i + 1]].
+        self.starts = xp.pad(xp.cumsum(count_by(tails, node_count)), (1, 0)).astype(xp.int32)
+        self.heads = xp.concatenate([second, first])[order].astype(xp.int32)
+        self.lengths = xp.concatenate([lengths, lengths])[order]
+
+    def distances(self, sources: Array) -> Array:
+        """The geodesic distance from each source to every node, (sources, nodes)."""
+        if on_device(sources):
+            from anatomykit.compute.gpu import graphs
+
+            return graphs.distances(self, sources)
+        return csgraph.dijkstra(self._matrix(), indices=sources)
+
+    def nearest_source(self, sources: Array, limit: float = math.inf) -> tuple[Array, Array]:
+        """Each node's distance to the nearest source and that source's node; infinity and -1 beyond `limit`."""
+        if on_device(sources):
+            from anatomykit.compute.gpu import graphs
+
+            return graphs.nearest_source(self, sources, limit)
+        distance, _, source = csgraph.dijkstra(
+            self._matrix(), indices=sources, min_only=True, return_predecessors=True, limit=limit
+        )
+        return distance, np.maximum(source, -1)
+
+    def _matrix(self) -> sparse.csr_array:
+        return sparse.csr_array((self.lengths, self.heads, self.starts), (self.node_count, self.node_count))

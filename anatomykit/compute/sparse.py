@@ -1,0 +1,31 @@
+"""Sparse matrices and symmetric positive definite solves."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from anatomykit.compute.arrays import Array, on_device
+
+#: A SciPy or CuPy `csr_matrix`. Both offer `@`, `+`, `-`, scaling, `.T` and `.diagonal()`.
+SparseMatrix: TypeAlias = Any
+
+
+def sparse_matrix(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> SparseMatrix:
+    """A matrix of floating-point `values`, in which entries given more than once add up."""
+    if on_device(values):
+        from cupyx.scipy.sparse import coo_matrix
+
+        return coo_matrix((values, (rows, columns)), shape=shape).tocsr()
+    return sparse.csr_matrix((values, (rows, columns)), shape=shape)
+
+
+def sparse_solver(matrix: SparseMatrix) -> Callable[[Array], Array]:
+    """The function that solves `matrix @ x = right` for `right` of (n,) or (n, k)."""
+    if on_device(matrix.data):
+        from anatomykit.compute.gpu.sparse import conjugate_gradients
+
+        return conjugate_gradients(matrix)
+    symmetric = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+    return splu(matrix.tocsc(), **symmetric).solve

@@ -1,0 +1,45 @@
+"""Independent pieces of array work, spread over the cores."""
+
+import contextlib
+import contextvars
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from anatomykit.compute.arrays import on_device
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_in_worker = contextvars.ContextVar("in_worker", default=False)
+
+
+def core_count() -> int:
+    """The cores that this call may use: one inside `map_on_cores`, which has taken the others."""
+    if _in_worker.get():
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def single_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """Keep BLAS to one thread, which is faster for many small solves and inside worker threads."""
+    try:
+        from threadpoolctl import threadpool_limits
+    except ImportError:  # It comes with scikit-learn, which Slicer does not bundle.
+        return contextlib.nullcontext()
+    return threadpool_limits(1, user_api="blas")
+
+
+def map_on_cores(work: Callable[[Item], Answer], items: Iterable[Item], like: object) -> list[Answer]:
+    """`work` on each item, in order: in threads if `like` is a host array, and in turn on a GPU, which is one queue."""
+    items = list(items)
+    workers = min(core_count(), len(items))
+    if on_device(like) or workers < 2:
+        return [work(item) for item in items]
+    with single_blas_thread():
+        pool = ThreadPoolExecutor(workers, initializer=_in_worker.set, initargs=(True,))
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

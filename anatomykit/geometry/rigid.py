@@ -1,0 +1,92 @@
+"""Rigid motion in 2D and 3D, singly or in batches."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.geometry.vectors import length
+
+
+@dataclass(frozen=True, eq=False)
+class Rigid:
+    """x -> rotation @ x + translation, with shapes (..., d, d) and (..., d). Leading axes are a batch of motions."""
+
+    rotation: Array
+    translation: Array
+
+    @classmethod
+    def identity(cls, dimension: int = 3) -> "Rigid":
+        return cls(np.eye(dimension), np.zeros(dimension))
+
+    @classmethod
+    def about(cls, rotation: Array, source: Array, target: Array) -> "Rigid":
+        """The motion that turns about the point `source` and takes it to `target`."""
+        return cls(rotation, target - (rotation @ source[..., None])[..., 0])
+
+    def apply(self, points: Array) -> Array:
+        """Points, (n, d) or (..., n, d), under each motion: (..., n, d)."""
+        return points @ self.rotation.swapaxes(-1, -2) + self.translation[..., None, :]
+
+    def inverse(self) -> "Rigid":
+        back = self.rotation.swapaxes(-1, -2)
+        return Rigid(back, -(back @ self.translation[..., None])[..., 0])
+
+    def __matmul__(self, first: "Rigid") -> "Rigid":
+        """This motion after `first`."""
+        return Rigid(self.rotation @ first.rotation, self.apply(first.translation[..., None, :])[..., 0, :])
+
+    def __getitem__(self, index: Any) -> "Rigid":
+        return Rigid(self.rotation[index], self.translation[index])
+
+    def matrix(self) -> Array:
+        """A single motion's homogeneous matrix, on the host."""
+        matrix = np.eye(len(self.translation) + 1)
+        matrix[:-1, :-1], matrix[:-1, -1] = download((self.rotation, self.translation))
+        return matrix
+
+
+def fit_rigid(source: Array, target: Array, weights: Array | None = None) -> Rigid:
+    """The motion that takes `source` closest to `target`, (..., n, d), in weighted least squares (Kabsch, 1976)."""
+    xp = namespace(source)
+    if weights is None:
+        weights = xp.ones(source.shape[-2], dtype=source.dtype)
+    share = (weights / weights.sum(axis=-1, keepdims=True))[..., None, :]
+    source_centre, target_centre = share @ source, share @ target
+    left, _, right = xp.linalg.svd(((target - target_centre).swapaxes(-1, -2) * share) @ (source - source_centre))
+    left[..., -1] *= xp.sign(xp.linalg.det(left @ right))[..., None]
+    return Rigid.about(left @ right, source_centre[..., 0, :], target_centre[..., 0, :])
+
+
+def rotations_by(turns: Array) -> Array:
+    """Rotation matrices from angles, (..., 1), or from rotation vectors, (..., 3), in radians."""
+    xp = namespace(turns)
+    if turns.shape[-1] == 1:
+        cosine, sine = xp.cos(turns), xp.sin(turns)
+        return xp.concatenate([cosine, -sine, sine, cosine], axis=-1).reshape(*turns.shape[:-1], 2, 2)
+    x, y, z = (turns[..., axis] for axis in range(3))
+    zero = xp.zeros_like(x)
+    skew = xp.stack([zero, -z, y, z, zero, -x, -y, x, zero], axis=-1).reshape(*turns.shape[:-1], 3, 3)
+    half_turns = length(turns)[..., None, None] / math.pi
+    # Rodrigues' formula, through sinc so that it holds at zero.
+    return xp.eye(3, dtype=turns.dtype) + xp.sinc(half_turns) * skew + xp.sinc(half_turns / 2) ** 2 / 2 * (skew @ skew)
+
+
+def rotation_degrees(rotation: Array) -> float:
+    """The angle of one 2D or 3D rotation, from 0 to 180."""
+    chord = float(np.linalg.norm(download(rotation) - np.eye(len(rotation)))) / math.sqrt(8)
+    return math.degrees(2 * math.asin(min(chord, 1.0)))
+
+
+def principal_axes(points: Array, weights: Array | None = None) -> Array:
+    """A rotation whose columns are the directions of the points' spread, widest first."""
+    xp = namespace(points)
+    share = xp.full(len(points), 1 / len(points)) if weights is None else weights / weights.sum()
+    centred = points - share @ points
+    axes = xp.linalg.eigh((centred.T * share) @ centred)[1][:, ::-1]
+    # An eigenvector's sign is arbitrary, so point each axis along the points' skew.
+    axes = axes * xp.where(share @ (centred @ axes) ** 3 < 0, -1, 1)
+    axes[:, -1] *= xp.sign(xp.linalg.det(axes))
+    return axes.astype(points.dtype)

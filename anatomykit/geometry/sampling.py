@@ -1,0 +1,29 @@
+"""Choosing points. Random numbers are drawn on the host, so that both devices choose the same."""
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.vectors import dot
+
+
+def sample_surface(mesh: Mesh, count: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Points spread at random, evenly by area, and the face of each."""
+    xp = namespace(mesh.vertices)
+    covered = xp.cumsum(mesh.face_areas, dtype=xp.float64)
+    faces = xp.searchsorted(covered, xp.asarray(random.random(count)) * covered[-1])
+    weights = xp.asarray(random.dirichlet(np.ones(3), count).astype(mesh.vertices.dtype))
+    return (weights[:, :, None] * mesh.vertices[mesh.faces[faces]]).sum(axis=1), faces
+
+
+def farthest_points(points: Array, count: int) -> Array:
+    """Indices of evenly spread points: the farthest from the centre, then each the farthest from all before it."""
+    xp = namespace(points)
+    offsets = points - points.mean(axis=0)
+    chosen = [dot(offsets, offsets).argmax(keepdims=True)]
+    gaps = xp.full(len(points), xp.inf, dtype=points.dtype)
+    for _ in range(min(count, len(points)) - 1):
+        offsets = points - points[chosen[-1]]
+        gaps = xp.minimum(gaps, dot(offsets, offsets))
+        chosen.append(gaps.argmax(keepdims=True))
+    return xp.concatenate(chosen)

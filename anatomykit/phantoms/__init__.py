@@ -1,0 +1,1 @@
+"""Seeded example anatomy with known truth, in millimetres and world RAS."""
