@@ -1,0 +1,1 @@
+"""The GPU side of the primitives. Importing a module of this package imports CuPy."""
