@@ -53,4 +53,6 @@ class Graph:
         return distance, np.maximum(source, -1)
 
     def _matrix(self) -> sparse.csr_array:
-        return sparse.csr_array((self.lengths, self.heads, self.starts), (self.node_count, self.node_count))
+        # Given any type but float64, SciPy converts the matrix and adds up the lengths of parallel edges.
+        lengths = self.lengths.astype(np.float64, copy=False)
+        return sparse.csr_array((lengths, self.heads, self.starts), (self.node_count, self.node_count))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
@@ -22,10 +23,20 @@ def sparse_matrix(values: Array, rows: Array, columns: Array, shape: tuple[int, 
 
 
 def sparse_solver(matrix: SparseMatrix) -> Callable[[Array], Array]:
-    """The function that solves `matrix @ x = right` for `right` of (n,) or (n, k)."""
+    """The function that solves `matrix @ x = right` for `right` of (n,) or (n, k). It works in float64 inside."""
+    solve_columns = _float64_solver(matrix.astype(np.float64))
+
+    def solve(right: Array) -> Array:
+        solution = solve_columns(right.reshape(len(right), -1).astype(np.float64, copy=False))
+        return solution.reshape(right.shape).astype(np.result_type(matrix.dtype, right.dtype), copy=False)
+
+    return solve
+
+
+def _float64_solver(matrix: SparseMatrix) -> Callable[[Array], Array]:
     if on_device(matrix.data):
         from anatomykit.compute.gpu.sparse import conjugate_gradients
 
-        return conjugate_gradients(matrix)
+        return conjugate_gradients(matrix.tocsr())
     symmetric = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
     return splu(matrix.tocsc(), **symmetric).solve

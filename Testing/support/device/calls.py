@@ -75,8 +75,8 @@ class StrictUfunc:
         return self._run(self._twin.outer, first, second)
 
     def at(self, target, index, values):
-        if target.dtype.name not in limits.AT_TYPES.get(self.__name__, ()):
-            raise TypeError(f"cupy.{self.__name__}.at does not work on {target.dtype}")
+        if target.dtype.name not in (usable := sorted(limits.AT_TYPES.get(self.__name__, ()))):
+            raise TypeError(f"cupy.{self.__name__}.at works on {usable or 'nothing'}, not {target.dtype}")
         index = host_index(index)
         self._run(lambda into, new: self._twin.at(into, index, np.asarray(new).astype(into.dtype)), target, values)
 

@@ -1,0 +1,46 @@
+"""Each kernel is compiled for exactly the argument types that the primitives launch it with."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+import anatomykit
+from anatomykit.compute.graphs import Graph
+from anatomykit.compute.neighbours import NeighbourIndex
+from support.device import standin_gpu
+from support.device.nvrtc import argument_types, compile_together, cuda_source
+
+
+def declared_kernels():
+    package = Path(anatomykit.__file__).parent
+    for path in package.rglob("*.py"):
+        source = path.read_text(encoding="utf-8")
+        for node in ast.walk(ast.parse(source)) if "rawkernel" in source else ():
+            decorators = [ast.unparse(decorator) for decorator in getattr(node, "decorator_list", ())]
+            if any("rawkernel" in decorator and "helper" not in decorator for decorator in decorators):
+                yield ".".join(path.relative_to(package.parent).with_suffix("").parts), node.name
+
+
+def launches(point_type, query_type):
+    with standin_gpu(interpret_kernels=True) as device:
+        xp = device.xp
+        importlib.import_module("anatomykit.compute.gpu.neighbours")._GROUPED_FROM = 0
+        points = xp.asarray(np.random.default_rng(0).random((20, 3)), dtype=point_type)
+        NeighbourIndex(points).query(points.astype(query_type), 2)
+        graph = Graph(4, xp.arange(3), xp.arange(1, 4), xp.ones(3, dtype=query_type))
+        graph.distances(xp.arange(2))
+        graph.nearest_source(xp.arange(1))
+    return {(body.__module__, body.__name__, argument_types(arguments)) for body, arguments in device.launches}
+
+
+def test_every_kernel_compiles_in_single_double_and_mixed_precision():
+    variants = set()
+    for types in [("float32", "float32"), ("float64", "float64"), ("float32", "float64"), ("float64", "float32")]:
+        launched = launches(*types)
+        assert {launch[:2] for launch in launched} == set(declared_kernels())
+        variants |= launched
+    cubin = compile_together(cuda_source(*variant) for variant in variants)
+    for number, (_, name, _) in enumerate(variants):
+        assert f"variant{number}{len(name)}{name}".encode() in cubin  # Its mangled name.
