@@ -1,0 +1,1 @@
+"""Statistical shape models: built from surfaces, and fitted to probe points."""

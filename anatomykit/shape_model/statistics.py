@@ -1,0 +1,36 @@
+"""From shapes in correspondence to a model: Procrustes alignment and principal components."""
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.errors import InputError
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.rigid import fit_rigid
+from anatomykit.shape_model.model import ShapeModel
+
+_PROCRUSTES_ROUNDS = 5
+#: A mode that moves the vertices by less than this share of the size is rounding error.
+_NEGLIGIBLE = 1e-6
+
+
+def align_shapes(shapes: Array, reference: Array) -> Array:
+    """Shapes, (subjects, n, 3), moved rigidly onto their own mean, where `reference` lies. Size is kept, as anatomy."""
+    for _ in range(_PROCRUSTES_ROUNDS):
+        shapes = fit_rigid(shapes, reference).apply(shapes)
+        reference = shapes.mean(axis=0)
+    return shapes
+
+
+def principal_components(shapes: Array, faces: Array) -> ShapeModel:
+    """The model of aligned shapes, (subjects, n, 3), with every mode that they span (the paper's equations 3 to 5)."""
+    xp = namespace(shapes)
+    subjects, vertex_count, _ = shapes.shape
+    mean = Mesh(shapes.mean(axis=0), faces)
+    deviations = (shapes - mean.vertices).reshape(subjects, -1)
+    _, singular, directions = xp.linalg.svd(deviations, full_matrices=False)
+    variances = singular**2 / (subjects - 1)
+    count = int((variances > vertex_count * (_NEGLIGIBLE * mean.size) ** 2).sum())
+    if count == 0:
+        raise InputError("all the meshes have the same shape, and a model needs shapes that differ")
+    # A mode's sign is arbitrary, so point each the way that enlarges the shape.
+    outward = (mean.vertices - mean.centroid).ravel()
+    modes = directions[:count].T * xp.where(directions[:count] @ outward < 0, -1, 1)
+    return ShapeModel(mean, modes.reshape(vertex_count, 3, count), variances[:count], deviations @ modes)
