@@ -1,5 +1,7 @@
 """Nearest neighbours among points of any small dimension."""
 
+from typing import Any
+
 from scipy.spatial import cKDTree
 
 from anatomykit.compute.arrays import Array, on_device
@@ -17,7 +19,7 @@ class NeighbourIndex:
         if on_device(points):
             from anatomykit.compute.gpu.neighbours import BoxTree
 
-            self._tree = BoxTree(points)
+            self._tree: Any = BoxTree(points)
         else:
             self._tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
@@ -25,7 +27,8 @@ class NeighbourIndex:
         """Distances and indices, (..., count), of the points nearest to each query, (..., d), nearest first.
 
         `count` is at most the number of points. With `slack`, a neighbour may be (1 + slack) times as far as the true
-        one, which is much faster for queries far from the points.
+        one, which is much faster for queries far from the points. Which of two equally near points comes first depends
+        on the device.
         """
         flat = queries.reshape(-1, queries.shape[-1])
         if on_device(flat):

@@ -1,13 +1,18 @@
 """The closest point on a triangle mesh, built on the neighbour search of either device."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.boxes import node_boxes, run_of_rows, tree_order
+from anatomykit.compute.groups import argmin_by
 from anatomykit.compute.neighbours import NeighbourIndex
 
-_FIRST_CANDIDATES = 6
-#: Point-triangle pairs tested in one batch, which bounds the memory.
-_PAIRS_AT_ONCE = 1 << 19
+#: The faces tried for an inexact answer.
+_NEAR_FACES = 6
+#: Point-triangle or point-box pairs tested in one batch: what fits a CPU's cache, and what keeps a GPU busy.
+_HOST_PAIRS, _DEVICE_PAIRS = 1 << 15, 1 << 21
 
 
 class SurfacePoints(NamedTuple):
@@ -20,41 +25,72 @@ class SurfacePoints(NamedTuple):
 
 
 class SurfaceIndex:
-    """Finds closest points by testing the faces whose sites, spread evenly over the mesh, are nearest."""
+    """Finds closest points: first on the face of the nearest site, then on any face whose box is nearer than that."""
 
     def __init__(self, vertices: Array, faces: Array) -> None:
         self._corners = vertices[faces]
-        sites, self._site_faces, self._reach = _even_sites(self._corners)
+        sites, self._site_faces = _even_sites(self._corners)
         self._sites = NeighbourIndex(sites)
+        self._pairs_at_once = _DEVICE_PAIRS if on_device(vertices) else _HOST_PAIRS
 
     def closest(self, queries: Array, exact: bool = True) -> SurfacePoints:
         """The closest points to `queries`, (n, 3). With `exact` off, only the few nearest faces are tested."""
         xp = namespace(queries)
-        site_count = len(self._site_faces)
-        count = min(_FIRST_CANDIDATES, site_count)
-        distances, faces, weights, horizon = self._among_nearest(queries, count)
-        unsure = xp.arange(len(queries))
-        while exact and count < site_count:
-            # A face not yet tested has its sites beyond the horizon, and each of its points within reach of one.
-            unsure = unsure[horizon - self._reach < distances[unsure]]
-            if len(unsure) == 0:
-                break
-            count = min(3 * count, site_count)
-            distances[unsure], faces[unsure], weights[unsure], horizon = self._among_nearest(queries[unsure], count)
-        return SurfacePoints(distances, (weights[:, :, None] * self._corners[faces]).sum(axis=1), faces, weights)
+        squared, faces, weights = self._among_nearest(queries, 1 if exact else _NEAR_FACES)
+        for rows, rivals in self._faces_within(queries, squared) if exact else ():
+            rival_squared, rival_weights = closest_on_triangles(queries[rows], self._corners[rivals])
+            best = argmin_by(rows, rival_squared, len(queries))[rows] == xp.arange(len(rows))
+            wins = xp.flatnonzero(best & (rival_squared < squared[rows]))
+            rows = rows[wins]
+            squared[rows], faces[rows], weights[rows] = rival_squared[wins], rivals[wins], rival_weights[wins]
+        return SurfacePoints(xp.sqrt(squared), (weights[:, :, None] * self._corners[faces]).sum(axis=1), faces, weights)
 
     def _among_nearest(self, queries: Array, count: int) -> list[Array]:
         xp = namespace(queries)
-        step = max(1, _PAIRS_AT_ONCE // count)
+        faces = self._site_faces[self._sites.query(queries, min(count, len(self._site_faces)))[1]]
+        step = self._pairs_at_once // count
         batches = []
         for start in range(0, max(len(queries), 1), step):
-            batch = queries[start : start + step]
-            site_distances, sites = self._sites.query(batch, count)
-            faces = self._site_faces[sites]
-            squared, weights = closest_on_triangles(batch[:, None], self._corners[faces])
-            best = xp.arange(len(batch)), squared.argmin(axis=1)
-            batches.append((xp.sqrt(squared[best]), faces[best], weights[best], site_distances[:, -1]))
+            batch = slice(start, start + step)
+            squared, weights = closest_on_triangles(queries[batch, None], self._corners[faces[batch]])
+            best = xp.arange(len(squared)), squared.argmin(axis=1)
+            batches.append((squared[best], faces[batch][best], weights[best]))
         return [xp.concatenate(column) for column in zip(*batches, strict=True)]
+
+    def _faces_within(self, queries: Array, squared: Array) -> Iterator[tuple[Array, Array]]:
+        """Batches of query rows and faces, for each face whose box is nearer to a query than its `squared` distance."""
+        xp = namespace(queries)
+        boxes, leaf_faces = self._tree
+        # Each step goes down two levels, so start at the level that leaves an even number. `width` is a level's nodes.
+        width = 1 if len(leaf_faces).bit_length() % 2 else 2
+        rows = xp.arange(width * len(queries))
+        pending = [(rows // width, width + rows % width, width)]
+        while pending:
+            rows, nodes, width = pending.pop()
+            if len(rows) > self._pairs_at_once // 4:
+                half = len(rows) // 2
+                pending += [(rows[:half], nodes[:half], width), (rows[half:], nodes[half:], width)]
+            elif len(rows) and width == len(leaf_faces):
+                yield rows, leaf_faces[nodes - width]
+            elif len(rows):
+                below, points = boxes.reshape(-1, 4, 2, 3)[nodes], queries[rows, None]
+                gaps = xp.maximum(xp.maximum(below[:, :, 0] - points, points - below[:, :, 1]), 0)
+                near = xp.flatnonzero(xp.einsum("nkd,nkd->nk", gaps, gaps) < squared[rows, None])
+                pending.append((rows[near >> 2], 4 * nodes[near >> 2] + (near & 3), 4 * width))
+
+    @cached_property
+    def _tree(self) -> tuple[Array, Array]:
+        """A tree with at most one face in a leaf: its boxes, and each leaf's face. An empty leaf is infinitely far."""
+        xp = namespace(self._corners)
+        count = len(self._corners)
+        depth = max((count - 1).bit_length(), 2)
+        first, second, third = (self._corners[:, corner] for corner in range(3))
+        lows, highs = xp.minimum(xp.minimum(first, second), third), xp.maximum(xp.maximum(first, second), third)
+        leaf_faces = xp.full(1 << depth, count)
+        leaf_faces[run_of_rows(xp, count, depth)] = tree_order(lows + highs, depth - 2)
+        nowhere = xp.full((1, 3), xp.inf, dtype=lows.dtype)
+        lows, highs = xp.concatenate([lows, nowhere]), xp.concatenate([highs, -nowhere])
+        return node_boxes(lows[leaf_faces], highs[leaf_faces]), leaf_faces
 
 
 def closest_on_triangles(points: Array, corners: Array) -> tuple[Array, Array]:
@@ -82,8 +118,8 @@ def closest_on_triangles(points: Array, corners: Array) -> tuple[Array, Array]:
     return xp.einsum("...d,...d->...", gap, gap), xp.stack([1 - u - v, u, v], axis=-1)
 
 
-def _even_sites(corners: Array) -> tuple[Array, Array, float]:
-    """Sites, their faces, and a distance within which every point of a face has one of that face's sites."""
+def _even_sites(corners: Array) -> tuple[Array, Array]:
+    """Points spread evenly over the faces, several on a large one, and the face of each."""
     xp = namespace(corners)
     owners = xp.arange(len(corners))
     sites, site_faces, reach = [], [], None
@@ -95,7 +131,7 @@ def _even_sites(corners: Array) -> tuple[Array, Array, float]:
         sites.append(centres[small])
         site_faces.append(owners[small])
         corners, owners = _halved(corners[~small]), xp.tile(owners[~small], 2)
-    return xp.concatenate(sites), xp.concatenate(site_faces), reach or 0.0
+    return xp.concatenate(sites), xp.concatenate(site_faces)
 
 
 def _halved(corners: Array) -> Array:

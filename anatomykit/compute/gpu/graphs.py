@@ -12,7 +12,7 @@ from anatomykit.compute.gpu.launch import launch, rawkernel
 from anatomykit.compute.graphs import Graph
 
 _SWEEPS_PER_CHECK = 32
-#: Node-source pairs relaxed together. It bounds the memory beyond the result's own, and keeps thread numbers in 32 bits.
+#: Node-source pairs relaxed together. It bounds the working memory, and keeps thread numbers in 32 bits.
 _PAIRS_AT_ONCE = 1 << 27
 
 

@@ -1,9 +1,4 @@
-"""Nearest neighbours in a balanced k-d tree that is built with sorts and searched by one thread per query.
-
-The tree is implicit: the root is node 1, node i has the children 2i and 2i + 1, and the leaves hold equal runs of the
-sorted points. Every split is at a median, so no change of density, outlier or duplicate can deepen it. A gap is a
-squared distance.
-"""
+"""Nearest neighbours in a tree of boxes, searched by one thread per query. A gap is a squared distance."""
 
 from typing import Any
 
@@ -11,6 +6,7 @@ import cupy
 from cupyx import jit
 
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.boxes import node_boxes, run_starts, spread_rows, tree_order
 from anatomykit.compute.gpu.launch import launch, rawkernel, rawkernel_helper
 
 _LEAF_SIZE = 16
@@ -22,10 +18,11 @@ class BoxTree:
     def __init__(self, points: Array) -> None:
         points = points.astype(cupy.result_type(points.dtype, cupy.float32), copy=False)
         depth = ((len(points) - 1) // _LEAF_SIZE).bit_length()
-        self._order = _tree_order(points, depth)
+        self._order = tree_order(points, depth)
         self._points = points[self._order]
-        self._leaf_starts = _run_starts(len(points), depth).astype(cupy.int32)
-        self._boxes = _node_boxes(self._points, depth)
+        self._leaf_starts = run_starts(cupy, len(points), depth).astype(cupy.int32)
+        leaves = self._points[spread_rows(cupy, len(points), depth, _LEAF_SIZE)]
+        self._boxes = node_boxes(leaves.min(axis=0), leaves.max(axis=0))
 
     def query(self, queries: Array, count: int, slack: float) -> tuple[Array, Array]:
         """Distances and indices, (n, count), nearest first."""
@@ -44,47 +41,6 @@ class BoxTree:
         leaves = cupy.empty(len(queries), dtype=cupy.int32)
         launch(_descend, len(queries), queries, self._boxes, leaves)
         return cupy.argsort(leaves)
-
-
-def _run_starts(point_count: int, level: int) -> Array:
-    """Where the points of each node of a level start, and where the last node's end."""
-    return (cupy.arange((1 << level) + 1) * point_count) >> level
-
-
-def _spread_rows(point_count: int, level: int) -> Array:
-    """`_LEAF_SIZE` rows spread over each node of a level: all of a leaf's, some of them twice."""
-    starts = _run_starts(point_count, level)[:, None]
-    return starts[:-1] + (starts[1:] - starts[:-1]) * cupy.arange(_LEAF_SIZE) // _LEAF_SIZE
-
-
-def _tree_order(points: Array, depth: int) -> Array:
-    """The order in which each node's points are a run, whose halves lie either side of a plane."""
-    count, dimension = points.shape
-    order = cupy.arange(count)
-    # Ranks let one integer sort order every node of a level along its own axis, at any scale of coordinates.
-    ranks = cupy.empty((dimension, count), dtype=cupy.int32)
-    for axis in range(dimension):
-        ranks[axis][cupy.argsort(points[:, axis])] = order
-    row_ends = order + 1
-    for level in range(depth):
-        # A sample is cheaper than the node's whole box, and is seldom stretched by an outlier.
-        sample = points[order[_spread_rows(count, level)]]
-        widest = (sample.max(axis=1) - sample.min(axis=1)).argmax(axis=1)
-        nodes = ((row_ends << level) - 1) // count
-        order = order[cupy.argsort(nodes * count + ranks[widest[nodes], order])]
-    return order
-
-
-def _node_boxes(points: Array, depth: int) -> Array:
-    """Each node's low and high corner, (nodes, 2, d). Row 0 is unused."""
-    leaves = points[_spread_rows(len(points), depth)]
-    boxes = cupy.zeros((2 << depth, 2, points.shape[1]), dtype=points.dtype)
-    boxes[1 << depth :, 0], boxes[1 << depth :, 1] = leaves.min(axis=1), leaves.max(axis=1)
-    for level in reversed(range(depth)):
-        parents, children = boxes[1 << level : 2 << level], boxes[2 << level : 4 << level]
-        cupy.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
-        cupy.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
-    return boxes
 
 
 @rawkernel_helper

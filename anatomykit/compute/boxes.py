@@ -1,0 +1,60 @@
+"""Balanced trees of boxes, built with array operations on either device.
+
+A tree is implicit: the root is node 1, node i has the children 2i and 2i + 1, and the nodes of a level hold equal runs
+of the sorted points. Every split is at a median, so no change of density, outlier or duplicate can deepen it.
+"""
+
+from typing import Any
+
+from anatomykit.compute.arrays import Array, namespace
+
+_MOST_SAMPLES = 16
+
+
+def run_starts(xp: Any, point_count: int, level: int) -> Array:
+    """Where the points of each node of a level start, and where the last node's end."""
+    return (xp.arange((1 << level) + 1) * point_count) >> level
+
+
+def run_of_rows(xp: Any, point_count: int, level: int) -> Array:
+    """Which run of a level each sorted point is in."""
+    return ((xp.arange(1, point_count + 1) << level) - 1) // point_count
+
+
+def spread_rows(xp: Any, point_count: int, level: int, most: int) -> Array:
+    """Up to `most` rows spread over each run of a level, (rows, runs): all its rows, if the run is no longer."""
+    starts = run_starts(xp, point_count, level)
+    rows = min(most, (point_count >> level) + 1)
+    return starts[:-1] + (starts[1:] - starts[:-1]) * xp.arange(rows)[:, None] // rows
+
+
+def tree_order(points: Array, depth: int) -> Array:
+    """The order of `points`, (n, d), in which a plane parts the two halves of each run above level `depth`."""
+    xp = namespace(points)
+    count, dimension = points.shape
+    order = xp.arange(count)
+    # Ranks let one integer sort order every run of a level along its own axis, at any scale of coordinates.
+    ranks = xp.empty((dimension, count), dtype=xp.int32)
+    for axis in range(dimension):
+        ranks[axis][xp.argsort(points[:, axis], kind="stable")] = order
+    for level in range(depth):
+        # A sample is cheaper than the run's whole box, and is seldom stretched by an outlier.
+        sample = points[order[spread_rows(xp, count, level, _MOST_SAMPLES)]]
+        widest = (sample.max(axis=0) - sample.min(axis=0)).argmax(axis=1)
+        runs = run_of_rows(xp, count, level)
+        order = order[xp.argsort(runs * count + ranks[widest[runs], order])]
+    return order
+
+
+def node_boxes(lows: Array, highs: Array) -> Array:
+    """Each node's low and high corner, (nodes, 2, d), from the leaves', (a power of two, d). Row 0 is unused."""
+    xp = namespace(lows)
+    width = len(lows)
+    boxes = xp.zeros((2 * width, 2, lows.shape[1]), dtype=lows.dtype)
+    boxes[width:, 0], boxes[width:, 1] = lows, highs
+    while width > 1:
+        parents, children = boxes[width // 2 : width], boxes[width : 2 * width]
+        xp.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
+        xp.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
+        width //= 2
+    return boxes
