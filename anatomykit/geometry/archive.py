@@ -62,7 +62,8 @@ class Archive:
                 arrays = {key: np.asarray(bundle[key]) for key in bundle.files}
             if not {"kind", "format_version", "frame"} <= arrays.keys():
                 raise ValueError("it has no kind, format version and frame")
-            del arrays["frame"]
+            if (frame := str(arrays.pop("frame"))) != FRAME:
+                raise ValueError(f"its frame is {frame!r}, not {FRAME}")
             return cls(str(arrays.pop("kind")), int(arrays.pop("format_version")), arrays, name)
         except (zipfile.BadZipFile, zlib.error, ValueError, TypeError, EOFError, MemoryError, RuntimeError) as error:
             raise InputError(f"it is not an AnatomyKit model or prior ({error})", name) from error

@@ -25,5 +25,6 @@ def farthest_points(points: Array, count: int) -> Array:
     for _ in range(min(count, len(points)) - 1):
         offsets = points - points[chosen[-1]]
         gaps = xp.minimum(gaps, dot(offsets, offsets))
+        gaps[chosen[-1]] = -1  # Once only duplicates are left, a chosen point would tie with them.
         chosen.append(gaps.argmax(keepdims=True))
     return xp.concatenate(chosen)

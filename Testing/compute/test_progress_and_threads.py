@@ -1,0 +1,39 @@
+import threading
+
+import pytest
+
+from anatomykit.compute import threads
+from anatomykit.compute.progress import Progress
+from anatomykit.compute.threads import core_count, map_on_cores
+from anatomykit.errors import Cancelled
+from support.device import standin_gpu
+
+
+@pytest.fixture
+def four_cores(monkeypatch):
+    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(4), raising=False)
+
+
+def test_a_part_of_a_part_reports_its_share_of_the_whole():
+    heard = []
+    Progress(lambda *report: heard.append(report)).part(0.5, 1).part(0, 0.5)("fit", 0.5)
+    assert heard == [("fit", 0.625)]
+
+
+def test_work_comes_back_in_order_and_does_not_start_more_threads(four_cores):
+    assert map_on_cores(lambda item: (item, core_count()), range(9), like=None) == [(item, 1) for item in range(9)]
+    assert core_count() == 4
+
+
+def test_cancelling_in_a_worker_reaches_the_caller(four_cores):
+    def cancel(_):
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        map_on_cores(cancel, range(9), like=None)
+
+
+def test_work_on_a_gpu_stays_in_the_calling_thread(four_cores):
+    with standin_gpu() as device:
+        used = map_on_cores(lambda _: threading.get_ident(), range(9), like=device.xp.zeros(1))
+    assert set(used) == {threading.get_ident()}
