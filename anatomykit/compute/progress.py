@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Progress:
     listener: Callable[[str, float], None] | None = None
     start: float = 0.0
     stop: float = 1.0
+    viewer: Callable[[Any], None] | None = None
 
     def __call__(self, stage: str, fraction: float) -> None:
         if self.listener is not None:
@@ -18,7 +20,12 @@ class Progress:
 
     def part(self, start: float, stop: float) -> "Progress":
         """The progress of a step that fills this share of the whole."""
-        return Progress(self.listener, self._overall(start), self._overall(stop))
+        return Progress(self.listener, self._overall(start), self._overall(stop), self.viewer)
+
+    def preview(self, make: Callable[[], Any]) -> None:
+        """Offer the unfinished result, as a host value. It is made only if someone is watching."""
+        if self.viewer is not None:
+            self.viewer(make())
 
     def _overall(self, fraction: float) -> float:
         return self.start + (self.stop - self.start) * fraction

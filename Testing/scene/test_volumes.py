@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import slicer
+
+from anatomykit.errors import InputError
+from anatomykit.geometry.distances import dice
+from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.scene.models import read_mesh
+from anatomykit.scene.nodes import Segment, add_node
+from anatomykit.scene.segments import add_segmentation
+from anatomykit.scene.volumes import add_volume, labels_on_grid_of, read_image, read_mask
+from support.scenes import (
+    PARENT_KINDS,
+    corners_of,
+    fingerprint,
+    moved,
+    parent_transform,
+    restored,
+    rigid_matrix,
+    through,
+)
+
+GRADIENT = np.array([1.0, -2.0, 0.5])
+
+
+def ramp(shape=(20, 30, 26)):
+    grid = Image(np.zeros(shape), axis_aligned(np.array([1.0, 1.5, 2.0]), np.array([-10.0, 4.0, 30.0])))
+    return grid.with_voxels(grid.to_world(np.moveaxis(np.indices(shape), 0, -1)) @ GRADIENT)
+
+
+def two_balls():
+    grid = ramp()
+    points = grid.to_world(np.moveaxis(np.indices(grid.voxels.shape), 0, -1))
+    near = [np.linalg.norm(points - centre, axis=-1) < 8 for centre in ([2, 16, 45], [3, 36, 52])]
+    return grid.with_voxels((near[0] + 5 * near[1]).astype(np.uint8))
+
+
+def test_a_volume_lies_where_slicer_says_it_does(scene):
+    image = moved(restored(ramp()), rigid_matrix())
+    node = add_volume(scene, image, "Ramp")
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    assert np.allclose(np.reshape(bounds, (3, 2)).mean(axis=1), corners_of(image).mean(axis=0))
+    assert np.array_equal(slicer.util.arrayFromVolume(node), image.voxels)
+    assert read_image(node).same_grid(image)
+    assert not np.shares_memory(read_image(node).voxels, slicer.util.arrayFromVolume(node))
+
+
+@pytest.mark.parametrize("kind", PARENT_KINDS)
+@pytest.mark.parametrize("slices", [20, 1])
+def test_values_are_found_where_the_parent_transform_puts_them(scene, kind, slices):
+    image = ramp((slices, 30, 26))
+    node = add_volume(scene, image, "Ramp")
+    parent = parent_transform(scene, kind, corners_of(image))
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    local = image.to_world(np.random.default_rng(0).uniform(0.2, 0.8, (50, 3)) * (np.array(image.voxels.shape) - 1))
+    world = read_image(node)
+    assert (1 in world.voxels.shape) == (slices == 1)
+    assert np.abs(world.sample(through(parent.GetTransformToParent(), local)) - local @ GRADIENT).max() < 0.2
+
+
+@pytest.mark.parametrize("kind", PARENT_KINDS)
+def test_world_labels_come_back_onto_the_volumes_own_grid(scene, kind):
+    labels = two_balls()
+    node = add_volume(scene, labels, "Labels", labels=True)
+    node.SetAndObserveTransformNodeID(parent_transform(scene, kind, corners_of(labels)).GetID())
+    back = labels_on_grid_of(read_image(node).upright(), node)
+    assert back.same_grid(labels)
+    assert dice(back.voxels == 5, labels.voxels == 5) > 0.97
+
+
+def test_a_map_with_several_labels_needs_one_chosen(scene):
+    node = add_volume(scene, two_balls(), "Labels", labels=True)
+    with pytest.raises(InputError, match=r"Labels: it has 2 labels \(1, 5\)"):
+        read_mask(node)
+    with pytest.raises(InputError, match="no voxel of label 3"):
+        read_mask(node, 3)
+    assert np.array_equal(read_mask(node, 5).voxels, two_balls().voxels == 5)
+
+
+@pytest.mark.parametrize("shared_layer", [False, True])
+def test_a_segment_reads_as_its_voxels_on_the_whole_grid(scene, shared_layer):
+    labels = moved(restored(two_balls(), flips=(1,)), rigid_matrix())
+    node = add_segmentation(scene, labels, "Balls", {1: "First", 5: "Second"})
+    if shared_layer:
+        node.GetSegmentation().CollapseBinaryLabelmaps(False)
+    mask = read_mask(Segment(node, "Second"))
+    assert mask.same_grid(labels)
+    assert np.array_equal(mask.voxels, labels.voxels == 5)
+    with pytest.raises(InputError, match="2 segments; choose one of First, Second"):
+        read_mask(node)
+
+
+def test_a_segment_and_a_label_give_the_same_outward_surface_and_stay_as_they_were(scene):
+    labels = restored(two_balls(), flips=(1,))
+    segmentation = add_segmentation(scene, labels, "Balls", {1: "First", 5: "Second"})
+    segmentation.RemoveClosedSurfaceRepresentation()
+    before = fingerprint(segmentation)
+    for mesh in read_mesh(Segment(segmentation, "Second")), read_mesh(add_volume(scene, labels, "Map", labels=True), 5):
+        assert np.allclose(mesh.centroid, [3, 36, 52], atol=0.3)
+        assert mesh.volume == pytest.approx(4 / 3 * np.pi * 8**3, rel=0.08)
+    assert fingerprint(segmentation) == before
+
+
+def test_an_empty_or_wrong_node_is_refused_by_name(scene):
+    with pytest.raises(InputError, match="Blank: the volume holds no voxels"):
+        read_image(add_node(scene, "vtkMRMLScalarVolumeNode", "Blank"))
+    with pytest.raises(InputError, match="Bone: a volume is needed, not a Model node"):
+        read_image(add_node(scene, "vtkMRMLModelNode", "Bone"))
+    with pytest.raises(InputError, match="None is not a node"):
+        read_image(None)

@@ -1,0 +1,103 @@
+"""Model nodes, and anything else that can be read as points or as a surface."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+
+from anatomykit.errors import InputError
+from anatomykit.files.formats import IMAGE_INPUTS, suffix_of
+from anatomykit.files.polydata import from_polydata, to_polydata
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.polymesh import COLOUR_ARRAYS, NORMALS, PolyMesh
+from anatomykit.geometry.vectors import unit
+from anatomykit.scene import display
+from anatomykit.scene.markups import local_markups
+from anatomykit.scene.nodes import Node, Scene, Source, add_node, is_a, name_of, node_of, wrong_kind
+from anatomykit.scene.segments import local_segment_surface, mask_surface
+from anatomykit.scene.transforms import points_to_world
+from anatomykit.scene.volumes import read_mask
+
+
+def read_polymesh(source: Source, label: int | None = None) -> PolyMesh:
+    """A model, the placed points of a markups node, or the surface of a segment or of a label map's `label`."""
+    if isinstance(source, Path) and suffix_of(source) not in IMAGE_INPUTS:
+        from anatomykit.files import polymeshes
+
+        return polymeshes.read_polymesh(source)[0]
+    if isinstance(source, Path) or is_a(source, "vtkMRMLLabelMapVolumeNode"):
+        return from_polydata(mask_surface(read_mask(source, label)), name_of(source))
+    local = _local_polymesh(source)
+    if len(local.points) == 0:
+        raise InputError("it has no points", local.name)
+    return _in_world(local, node_of(source))
+
+
+def read_mesh(source: Source, label: int | None = None) -> Mesh:
+    return read_polymesh(source, label).triangles()[0]
+
+
+def add_model(scene: Scene, polymesh: PolyMesh, name: str, colour: display.Colour = display.BONE) -> Node:
+    """A displayed model, in its points' own colours if they have any."""
+    node = add_node(scene, "vtkMRMLModelNode", name)
+    node.SetAndObservePolyData(drawable(polymesh))
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetColor(colour)
+    node.GetDisplayNode().SetPointSize(display.POINT_SIZE)
+    for array in polymesh.point_data.keys() & COLOUR_ARRAYS:
+        display.show_own_colours(node, array)
+    return node
+
+
+def drawable(polymesh: PolyMesh) -> vtkPolyData:
+    """The polydata for a model node. Slicer draws only cells, so a cloud is given one that holds every point."""
+    polydata, count = to_polydata(polymesh), len(polymesh.points)
+    if polymesh.face_count == 0 and count:
+        cell = vtkCellArray()
+        cell.SetData(count, numpy_to_vtkIdTypeArray(np.arange(count, dtype=np.int64), deep=True))
+        polydata.SetVerts(cell)
+    return polydata
+
+
+def _local_polymesh(source: Source) -> PolyMesh:
+    if is_a(source, "vtkMRMLMarkupsNode"):
+        return local_markups(source)
+    if is_a(source, "vtkMRMLSegmentationNode"):
+        return from_polydata(local_segment_surface(source), name_of(source))
+    if not is_a(source, "vtkMRMLModelNode"):
+        raise wrong_kind(source, "a model, markups, a segment or a label map")
+    polydata = node_of(source).GetMesh()
+    if polydata is None or polydata.GetNumberOfPoints() == 0:
+        raise InputError("it has no points", name_of(source))
+    if not polydata.IsA("vtkPolyData"):
+        raise InputError("it is a volumetric mesh, and a surface or a point cloud is needed", name_of(source))
+    return from_polydata(polydata, name_of(source))
+
+
+def _in_world(local: PolyMesh, node: Node) -> PolyMesh:
+    if node.GetParentTransformNode() is None:
+        return local
+    finite = np.isfinite(local.points).all(axis=1)
+    if not finite.any():
+        return local
+    points, placed = local.points.copy(), local.points[finite]
+    points[finite] = points_to_world(node, placed)
+    point_data, step = dict(local.point_data), 1e-4 * float(np.ptp(placed, axis=0).max()) or 1.0
+
+    def tangents(count: int | None) -> list[np.ndarray]:
+        return [points_to_world(node, placed[:count] + step * axis) - points[finite][:count] for axis in np.eye(3)]
+
+    mirrored = np.linalg.det(np.concatenate(tangents(1))) < 0
+    if NORMALS in point_data:
+        # Normals follow the cofactors of the transform's Jacobian.
+        x, y, z = tangents(None)
+        normals = point_data[NORMALS] = point_data[NORMALS].copy()
+        turned = np.einsum("nk,knd->nd", normals[finite], np.stack([np.cross(y, z), np.cross(z, x), np.cross(x, y)]))
+        normals[finite] = unit(-turned if mirrored else turned)
+    corners = local.corners
+    if mirrored:  # Reverse each face, so that it still turns anticlockwise from outside.
+        ends = np.repeat(local.offsets[:-1] + local.offsets[1:] - 1, np.diff(local.offsets))
+        corners = corners[ends - np.arange(len(corners))]
+    return dataclasses.replace(local, points=points, corners=corners, point_data=point_data)

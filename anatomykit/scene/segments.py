@@ -1,0 +1,111 @@
+"""Segmentation nodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.vtkCommonDataModel import vtkPolyData
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from anatomykit.errors import InputError
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.plane import is_single_slice
+from anatomykit.scene.display import category_colours
+from anatomykit.scene.nodes import Node, Scene, Segment, Source, add_node, name_of, node_of
+from anatomykit.scene.transforms import from_vtk_matrix
+from anatomykit.scene.voxels import from_image_data, to_oriented_image
+
+_LABELMAP = "Binary labelmap"
+_SURFACE = "Closed surface"
+_GEOMETRY = "Reference image geometry"
+
+
+def segment_id(source: Source) -> str:
+    node = node_of(source)
+    segmentation = node.GetSegmentation()
+    names = {id_: segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()}
+    matches = list(names)
+    if isinstance(source, Segment):
+        matches = [source.name] if source.name in names else [id_ for id_ in names if names[id_] == source.name]
+    if len(matches) != 1:
+        fault = (
+            f"{len(matches)} segments called {source.name}" if isinstance(source, Segment) else f"{len(names)} segments"
+        )
+        choice = f"; choose one of {', '.join(names.values())}" if names else ""
+        raise InputError(f"it has {fault}{choice}", name_of(node))
+    return matches[0]
+
+
+def local_segment(source: Source) -> Image:
+    """The segment as uint8 0 and 1, in the node's own coordinates, on the whole reference grid where there is one."""
+    segmentation, segment = _converted(source, _LABELMAP)
+    labelmap = segment.GetRepresentation(_LABELMAP)
+    if labelmap is None or labelmap.IsEmpty():
+        raise InputError("the segment is empty", name_of(source))
+    # A segment is stored cropped to its content.
+    reference, resampler = slicer.vtkOrientedImageData(), slicer.vtkOrientedImageDataResample
+    geometry = segmentation.GetConversionParameter(_GEOMETRY)
+    has_reference = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, reference, False)
+    if has_reference and resampler.DoGeometriesMatch(labelmap, reference):
+        cropped, labelmap = labelmap, slicer.vtkOrientedImageData()
+        resampler.PadImageToContainImage(cropped, reference, labelmap)
+    matrix = vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(matrix)
+    image = from_image_data(labelmap, from_vtk_matrix(matrix), name_of(source))
+    return image.with_voxels((image.voxels == segment.GetLabelValue()).view(np.uint8))
+
+
+def local_segment_surface(source: Source) -> vtkPolyData:
+    return _surface(_converted(source, _SURFACE)[1], name_of(source))
+
+
+def mask_surface(mask: Image) -> vtkPolyData:
+    """The smooth surface that Slicer shows for a segment with these voxels."""
+    segmentation = slicer.vtkSegmentation()
+    segment = _add_labelmap_segment(segmentation, mask, mask.name)
+    segmentation.CreateRepresentation(_SURFACE)
+    return _surface(segment, mask.name)
+
+
+def add_segmentation(scene: Scene, labels: Image, name: str, segment_names: Mapping[int, str]) -> Node:
+    """A segmentation on the grid of `labels` with a segment for each named label, shown in 3D too if it is 3D."""
+    node = add_node(scene, "vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    segmentation = node.GetSegmentation()
+    geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(to_oriented_image(labels))
+    segmentation.SetConversionParameter(_GEOMETRY, geometry)
+    for (label, segment_name), colour in zip(segment_names.items(), category_colours(len(segment_names)), strict=True):
+        _add_labelmap_segment(segmentation, labels.with_voxels(labels.voxels == label), segment_name).SetColor(colour)
+    if not is_single_slice(labels):
+        node.CreateClosedSurfaceRepresentation()
+    return node
+
+
+def _add_labelmap_segment(segmentation: Any, mask: Image, name: str) -> Any:
+    segment = slicer.vtkSegment()
+    segment.SetName(name)
+    segment.AddRepresentation(_LABELMAP, to_oriented_image(mask))
+    segmentation.AddSegment(segment)
+    return segment
+
+
+def _converted(source: Source, representation: str) -> tuple[Any, Any]:
+    """The source's segmentation and segment, or copies if a conversion is needed, since that would change the input."""
+    id_, segmentation = segment_id(source), node_of(source).GetSegmentation()
+    if not segmentation.ContainsRepresentation(representation):
+        original, segmentation = segmentation, slicer.vtkSegmentation()
+        segmentation.SetSourceRepresentationName(original.GetSourceRepresentationName())
+        segmentation.CopyConversionParameters(original)
+        segment = slicer.vtkSegment()
+        segment.DeepCopy(original.GetSegment(id_))
+        segmentation.AddSegment(segment, id_)
+        segmentation.CreateRepresentation(representation)
+    return segmentation, segmentation.GetSegment(id_)
+
+
+def _surface(segment: Any, name: str) -> vtkPolyData:
+    surface = segment.GetRepresentation(_SURFACE)
+    if surface is None or surface.GetNumberOfPoints() == 0:
+        raise InputError("the segment is empty", name)
+    return surface

@@ -1,0 +1,73 @@
+"""Pointing the scene's views at a result, through their MRML nodes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+
+from anatomykit.compute.arrays import Array
+from anatomykit.geometry.vectors import length, unit
+from anatomykit.scene.display import show_in_slices
+from anatomykit.scene.examples import Shot
+from anatomykit.scene.host import application_logic
+from anatomykit.scene.nodes import Node, Scene, is_a
+
+_MARGIN = 1.1
+
+
+def present(scene: Scene, shot: Shot) -> None:
+    """Show the shot's nodes and bring them into view. The layout changes only if it has no view to show them in."""
+    for node in shot.nodes:
+        node.SetDisplayVisibility(True)
+    bounds = world_bounds(shot.nodes)
+    if not any(view.IsMappedInLayout() for view in _of_class(scene, "SliceNode" if shot.background else "ViewNode")):
+        for layout in _of_class(scene, "LayoutNode"):
+            layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
+    if shot.background is not None:
+        show_in_slices(shot.background, shot.foreground)
+        application_logic(scene).FitSliceToAll(True)
+    if bounds is None:
+        return
+    for camera in _of_class(scene, "CameraNode"):
+        _frame(camera, bounds)
+    if shot.background is not None:
+        for view in _of_class(scene, "SliceNode"):
+            view.JumpSliceByOffsetting(*bounds.mean(axis=0))
+
+
+def shot_of(nodes: Sequence[Node]) -> Shot:
+    """The first two volumes as slice layers, and whatever has a surface or points."""
+    layers = [*(node for node in nodes if is_a(node, "vtkMRMLVolumeNode")), None, None]
+    return Shot(nodes=tuple(filter(is_drawn_in_3d, nodes)), background=layers[0], foreground=layers[1])
+
+
+def is_drawn_in_3d(node: Node) -> bool:
+    return is_a(node, "vtkMRMLModelNode", "vtkMRMLMarkupsNode", "vtkMRMLSegmentationNode")
+
+
+def world_bounds(nodes: Sequence[Node]) -> Array | None:
+    """The lowest and the highest corner, (2, 3), of the box around the nodes; None if they are empty."""
+    corners = []
+    for node in nodes:
+        bounds = [0.0] * 6
+        node.GetRASBounds(bounds)
+        if bounds[0] <= bounds[1]:
+            corners += [bounds[::2], bounds[1::2]]
+    return np.array([np.min(corners, axis=0), np.max(corners, axis=0)]) if corners else None
+
+
+def _frame(node: Node, bounds: Array) -> None:
+    """Centre and zoom the camera on the box, from the side that it looks from now."""
+    camera, centre = node.GetCamera(), bounds.mean(axis=0)
+    radius = _MARGIN * float(length(bounds[1] - centre)) or camera.GetParallelScale()
+    backwards = unit(np.subtract(camera.GetPosition(), camera.GetFocalPoint()))
+    with slicer.util.NodeModify(node):
+        node.SetFocalPoint(centre)
+        node.SetPosition(centre + backwards * radius / math.sin(math.radians(camera.GetViewAngle() / 2)))
+        node.SetParallelScale(radius)
+    node.ResetClippingRange()
+
+
+def _of_class(scene: Scene, kind: str) -> list[Node]:
+    return slicer.util.getNodesByClass(f"vtkMRML{kind}", scene)

@@ -1,0 +1,75 @@
+"""Volume and label map nodes."""
+
+from pathlib import Path
+
+import numpy as np
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from anatomykit.errors import InputError
+from anatomykit.geometry.image import Image
+from anatomykit.scene.nodes import Node, Scene, Source, add_node, is_a, name_of, node_of, wrong_kind
+from anatomykit.scene.segments import local_segment
+from anatomykit.scene.transforms import from_vtk_matrix, to_vtk_matrix
+from anatomykit.scene.voxels import REVERSED_AXES, from_image_data, in_world, labels_on_own_grid, to_image_data
+
+_LABELS_LISTED = 8
+
+
+def holds_labels(source: Source) -> bool:
+    return is_a(source, "vtkMRMLLabelMapVolumeNode", "vtkMRMLSegmentationNode")
+
+
+def read_image(source: Source) -> Image:
+    """A volume, label map or segment as a 3D image in the world."""
+    if isinstance(source, Path):
+        from anatomykit.files import images
+
+        return images.read_image(source)[0]
+    return in_world(local_image(source), node_of(source), labels=holds_labels(source))
+
+
+def read_mask(source: Source, label: int | None = None) -> Image:
+    """A segment, or one label of a label map, as a boolean image. `label` can be left out if the map has only one."""
+    if isinstance(source, Path):
+        return _one_label(read_image(source), label)
+    label = None if is_a(source, "vtkMRMLSegmentationNode") else label
+    return in_world(_one_label(local_image(source), label), node_of(source), labels=True)
+
+
+def local_image(source: Source) -> Image:
+    """The source's voxels, not copied, in its own coordinates."""
+    if is_a(source, "vtkMRMLSegmentationNode"):
+        return local_segment(source)
+    if not is_a(source, "vtkMRMLVolumeNode"):
+        raise wrong_kind(source, "a volume")
+    node, ijk_to_ras = node_of(source), vtkMatrix4x4()
+    data = node.GetImageData()
+    if data is None or data.GetPointData().GetScalars() is None or data.GetNumberOfPoints() == 0:
+        raise InputError("the volume holds no voxels", name_of(source))
+    node.GetIJKToRASMatrix(ijk_to_ras)
+    return from_image_data(data, from_vtk_matrix(ijk_to_ras), name_of(source))
+
+
+def labels_on_grid_of(labels: Image, volume: Node) -> Image:
+    """World labels on the volume's own grid, for an output that goes under the volume's parent transform."""
+    return labels_on_own_grid(labels, local_image(volume), volume)
+
+
+def add_volume(scene: Scene, image: Image, name: str, *, labels: bool = False) -> Node:
+    node = add_node(scene, "vtkMRMLLabelMapVolumeNode" if labels else "vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(to_vtk_matrix(image.affine[:, REVERSED_AXES]))
+    node.SetAndObserveImageData(to_image_data(image.voxels))
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def _one_label(image: Image, label: int | None) -> Image:
+    mask = image.voxels != 0 if label is None else image.voxels == label
+    if not mask.any():
+        raise InputError("it is empty" if label is None else f"it has no voxel of label {label}", image.name)
+    present = np.unique(image.voxels[mask])
+    if len(present) > 1:
+        listed = ", ".join(f"{value:g}" for value in present[:_LABELS_LISTED])
+        more = ", ..." if len(present) > _LABELS_LISTED else ""
+        raise InputError(f"it has {len(present)} labels ({listed}{more}); choose one (--label)", image.name)
+    return image.with_voxels(mask)

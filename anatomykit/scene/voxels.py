@@ -1,0 +1,106 @@
+"""VTK image data to and from Image values, in a node's own coordinates and in the world's."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
+from vtkmodules.vtkImagingCore import vtkImageReslice
+
+from anatomykit.compute.arrays import Array
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.plane import is_single_slice
+from anatomykit.geometry.vectors import apply_affine
+from anatomykit.scene.nodes import Node
+from anatomykit.scene.transforms import matrix_to_world, points_to_world, to_vtk_matrix, transform_to_world
+
+#: VTK counts i, j, k and an array counts k, j, i. Reordering an affine's columns by this turns one into the other.
+REVERSED_AXES = [2, 1, 0, 3]
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+#: Points along each side of a volume at which a non-linear transform is probed.
+_PROBES = 7
+
+
+def from_image_data(data: vtkImageData, ijk_to_ras: Array, name: str) -> Image:
+    """A view of the data's voxels. Colours become grey."""
+    values = vtk_to_numpy(data.GetPointData().GetScalars())
+    if values.ndim == 2:
+        values = values[:, :3] @ _LUMA if values.shape[1] >= 3 else values[:, 0]
+    affine = ijk_to_ras[:, REVERSED_AXES]
+    affine[:3, 3] = apply_affine(ijk_to_ras, np.array(data.GetExtent()[::2], float))
+    return Image(values.reshape(data.GetDimensions()[::-1]), affine, name)
+
+
+def to_image_data(voxels: Array, data: vtkImageData | None = None) -> vtkImageData:
+    """A copy of the voxels, in `data` or in new image data."""
+    data = vtkImageData() if data is None else data
+    data.SetDimensions(voxels.shape[::-1])
+    values = voxels.view(np.uint8) if voxels.dtype == bool else voxels
+    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=True))
+    return data
+
+
+def to_oriented_image(image: Image) -> Any:
+    oriented = to_image_data(image.voxels, slicer.vtkOrientedImageData())
+    oriented.SetImageToWorldMatrix(to_vtk_matrix(image.affine[:, REVERSED_AXES]))
+    return oriented
+
+
+def in_world(local: Image, node: Node, *, labels: bool) -> Image:
+    """A copy of the node's image in the world: its own voxels, unless a non-linear transform forces a resampling."""
+    matrix = matrix_to_world(node)
+    if matrix is not None:
+        return Image(local.voxels.copy(), matrix @ local.affine, local.name)
+    return _warped(local, transform_to_world(node).GetInverse(), *_grid_around(local, node), labels=labels)
+
+
+def labels_on_own_grid(world: Image, local: Image, node: Node) -> Image:
+    """The inverse of `in_world` for a label image: `world` on the grid of `local`, in the node's coordinates."""
+    shape, matrix = local.voxels.shape, matrix_to_world(node)
+    if matrix is None:
+        return _warped(world, transform_to_world(node), local.affine, shape, labels=True)
+    placed = Image(local.voxels, matrix @ local.affine)
+    if not world.same_grid(placed):
+        world = world.resampled(placed.affine, shape, order=0, outside=0)
+    return Image(world.voxels, local.affine, world.name)
+
+
+def _grid_around(local: Image, node: Node) -> tuple[Array, tuple[int, ...]]:
+    """The grid under the affine nearest to the node's transform, widened to hold the whole warped image."""
+    shape = np.array(local.voxels.shape)
+    probes = np.array(list(itertools.product(*(np.linspace(0, side - 1, _PROBES) for side in shape))))
+    warped = points_to_world(node, local.to_world(probes))
+    affine = np.eye(4)
+    affine[:3] = np.linalg.lstsq(np.column_stack([probes, np.ones(len(probes))]), warped, rcond=None)[0].T
+    if is_single_slice(local):
+        thin = local.voxels.shape.index(1)
+        normal = np.cross(*np.delete(affine[:3, :3], thin, axis=1).T)
+        affine[:3, thin] = normal / np.linalg.norm(normal) * local.spacing[thin]
+    indices = apply_affine(np.linalg.inv(affine), warped).round() * (shape > 1)
+    affine[:3, 3] = apply_affine(affine, indices.min(axis=0))
+    return affine, tuple(int(side) + 1 for side in np.ptp(indices, axis=0))
+
+
+def _warped(source: Image, to_source: Any, affine: Array, shape: tuple[int, ...], *, labels: bool) -> Image:
+    """`source` on a grid whose world points `to_source` maps into the source's world."""
+    to_index = np.linalg.inv(source.affine)
+    to_index[:3][np.array(source.voxels.shape) == 1] = 0  # A single slice is sampled wherever the warp lifts it to.
+    chain = vtkGeneralTransform()
+    chain.Concatenate(to_vtk_matrix(to_index[REVERSED_AXES]))
+    chain.Concatenate(to_source)
+    chain.Concatenate(to_vtk_matrix(affine[:, REVERSED_AXES]))
+    reslice = vtkImageReslice()
+    reslice.SetInputData(to_image_data(source.voxels))
+    reslice.SetResliceTransform(chain)
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent([bound for side in shape[::-1] for bound in (0, side - 1)])
+    if not labels:
+        reslice.SetInterpolationModeToLinear()
+        reslice.SetBackgroundLevel(float(np.nanmin(source.voxels)))
+    reslice.Update()
+    voxels = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).reshape(shape)
+    return Image(voxels.astype(source.voxels.dtype), affine, source.name)

@@ -1,0 +1,108 @@
+"""One piece of a panel's work at a time, each either finished or undone."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import slicer
+
+from anatomykit.compute.progress import Progress
+from anatomykit.errors import Cancelled, InputError
+from anatomykit.scene.logic import Answer
+from anatomykit.scene.nodes import Node, all_or_nothing, remove_nodes
+from anatomykit.ui.background import run_in_background
+from anatomykit.ui.status import Status
+
+#: Work that ends sooner shows no progress bar, so that a live slider does not make the panel flicker.
+_QUIET_SECONDS = 0.2
+
+
+class Activity:
+    """The runner of a panel's Logic. `changed` is called when the panel becomes busy or free."""
+
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self._changed = changed
+        self._status: Status | None = None
+        self._needed: Sequence[Node] = ()
+        self._draw_preview: Callable[[Any], Node] | None = None
+        self._previews: list[Node] = []
+        self._stop_reason: str | None = None
+        self._waiting: dict[object, Callable[[], object]] = {}
+        self._started = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self._status is not None
+
+    def attempt(
+        self,
+        action: Callable[[], Answer],
+        status: Status,
+        needed: Sequence[Node] = (),
+        draw_preview: Callable[[Any], Node] | None = None,
+    ) -> Answer | None:
+        """The action's answer; or None, with the scene as it was and one sentence in `status` on why."""
+        if self.busy:
+            return None
+        self._status, self._needed, self._draw_preview, self._stop_reason = status, needed, draw_preview, None
+        self._started = time.monotonic()
+        self._changed()
+        try:
+            with all_or_nothing(slicer.mrmlScene):
+                answer = action()
+            status.say("")
+            return answer
+        except Cancelled as reason:
+            status.say(str(reason))
+        except (InputError, OSError) as error:
+            status.say(_sentence(str(error)), is_error=True)
+        except Exception as error:
+            logging.getLogger("anatomykit").exception("A job failed")
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            status.say(f"AnatomyKit failed unexpectedly ({cause}); the application log has the details.", is_error=True)
+        finally:
+            self._clear_preview()
+            self._status = None
+            self._changed()
+        return None
+
+    def when_free(self, key: object, action: Callable[[], object]) -> None:
+        """Do the action now, or after the current work. Of several that wait under one key, only the last is done."""
+        self._waiting[key] = action
+        self.resume()
+
+    def resume(self) -> None:
+        while self._waiting and not self.busy:
+            self._waiting.pop(next(iter(self._waiting)))()
+
+    def stop(self, reason: str = "Cancelled.") -> None:
+        self._stop_reason = reason
+        self._waiting.clear()
+
+    def __call__(self, work: Callable[[Progress], Answer], /) -> Answer:
+        if not self.busy:  # A script is using the panel's Logic.
+            return work(Progress())
+        return run_in_background(work, self._show_progress, self._draw_preview and self._preview, self._reason_to_stop)
+
+    def _show_progress(self, stage: str, fraction: float) -> None:
+        if self._status is not None and time.monotonic() - self._started > _QUIET_SECONDS:
+            self._status.show_progress(stage, fraction)
+
+    def _preview(self, value: Any) -> None:
+        self._clear_preview()
+        if self._draw_preview is not None:
+            self._previews = [self._draw_preview(value)]
+
+    def _clear_preview(self) -> None:
+        remove_nodes(self._previews)
+        self._previews = []
+
+    def _reason_to_stop(self) -> str | None:
+        gone = (f"Stopped, because {node.GetName()} was deleted." for node in self._needed if node.GetScene() is None)
+        return self._stop_reason or next(gone, None)
+
+
+def _sentence(message: str) -> str:
+    """A message that starts with a name keeps that name's own case."""
+    return (message if ": " in message else message[:1].upper() + message[1:]).rstrip(".") + "."

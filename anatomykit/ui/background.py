@@ -1,0 +1,56 @@
+"""Array work in a thread, while the main thread keeps the window alive."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any
+
+import slicer
+
+from anatomykit.compute.progress import Progress
+from anatomykit.errors import Cancelled
+from anatomykit.scene.logic import Answer
+from anatomykit.scene.nodes import users_turn
+
+#: Slicer holds the GIL while it idles, so the worker runs only while the main thread waits this long.
+_WAIT_SECONDS = 0.02
+
+
+def run_in_background(
+    work: Callable[[Progress], Answer],
+    show_progress: Callable[[str, float], None],
+    show_preview: Callable[[Any], None] | None,
+    reason_to_stop: Callable[[], str | None],
+) -> Answer:
+    """The work's answer. The three callbacks run on the main thread.
+
+    On a reason to stop, `Cancelled` is raised at once; the worker touches no node, and ends at its next report.
+    """
+    answer: Future[Answer] = Future()
+    abandoned = threading.Event()
+    latest: dict[str, Any] = {"progress": ("Starting", 0.0)}
+
+    def listen(stage: str, fraction: float) -> None:
+        if abandoned.is_set():
+            raise Cancelled
+        latest["progress"] = stage, fraction
+
+    def run() -> None:
+        try:
+            answer.set_result(work(Progress(listen, viewer=show_preview and (lambda new: latest.update(preview=new)))))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, name="AnatomyKit job", daemon=True).start()
+    try:
+        while not wait([answer], _WAIT_SECONDS).done:
+            show_progress(*latest["progress"])
+            if show_preview and "preview" in latest:
+                show_preview(latest.pop("preview"))
+            with users_turn(slicer.mrmlScene):
+                slicer.app.processEvents()
+            if reason := reason_to_stop():
+                raise Cancelled(reason)
+    finally:
+        abandoned.set()
+    return answer.result()

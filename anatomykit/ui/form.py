@@ -1,0 +1,217 @@
+"""One job's section of a panel: inputs, settings, Apply, and the result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import qt
+import slicer
+
+from anatomykit.report import Report
+from anatomykit.scene.nodes import Node, nodes_in
+from anatomykit.scene.views import is_drawn_in_3d, present
+from anatomykit.ui import packages, widgets
+from anatomykit.ui.activity import Activity
+from anatomykit.ui.choices import Choices
+from anatomykit.ui.fields import Field
+from anatomykit.ui.jobs import Input, Job
+from anatomykit.ui.script import script_for
+from anatomykit.ui.selectors import NodeSelector, SetSelector
+from anatomykit.ui.status import Status
+
+
+class JobForm:
+    """A Widget adds what is particular to it with the `add_` and `on_` methods.
+
+    Their actions run like Apply: in the background, cancellable, undone on failure. An action that returns a Report
+    replaces `result` with it.
+    """
+
+    def __init__(self, job: Job, logic: Any, choices: Choices, activity: Activity) -> None:
+        self.job, self._logic, self._choices, self._activity = job, logic, choices, activity
+        #: The Logic's latest result, for as long as its nodes are in the scene.
+        self.result: Any = None
+        self.status = Status(job.verb, activity.stop)
+        self.selectors = {declared.name: self._selector(declared) for declared in job.inputs}
+        self._fields = {
+            declared.name: Field(declared, choices, self._key(declared.name))
+            for declared in job.settings.declarations()
+        }
+        self._apply = widgets.button("Apply", job.title, self.apply)
+        self._copy = widgets.button("Copy as Python", "Copy a script that repeats this run.", self._copy_script)
+        self._missing = widgets.label()
+        for name, widget in {"apply": self._apply, "copy": self._copy, "missing": self._missing}.items():
+            widget.objectName = self._key(name)
+        #: For each input that live mode follows, what to do when its points change.
+        self.followers: dict[str, Callable[[], None]] = {}
+        self._redraws: list[Callable[[], None]] = []
+        self._after_apply: list[Callable[[Any], object]] = []
+        self._live_settings: dict[str, Callable[[], object]] = {}
+        self._seen_settings: dict[str, Any] = {}
+        self._draw_preview: Callable[[Any], Node] | None = None
+        self.widget, self._layout = widgets.section(job.title, job.collapsed)
+        self._lay_out()
+
+    def inputs(self) -> dict[str, Any]:
+        """The chosen inputs, under the Logic's parameter names."""
+        return {name: selector.source() for name, selector in self.selectors.items() if not selector.is_empty}
+
+    def node(self, name: str) -> Node:
+        """The first node chosen for an input, or None."""
+        return next(iter(self._choices.nodes(self._key(name))), None)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return {name: item.value for name, item in self._fields.items() if item.value != item.declared.default}
+
+    def choose(self, inputs: Mapping[str, Any]) -> None:
+        for name, source in inputs.items():
+            self.selectors[name].choose(source)
+        self.widget.collapsed = False
+
+    def apply(self) -> None:
+        self.attempt(self._run)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        chosen = [node for name in self.selectors for node in self._choices.nodes(self._key(name))]
+        answer = self._activity.attempt(action, self.status, chosen + nodes_in(self.result), self._draw_preview)
+        if isinstance(answer, Report):
+            self._set_result(answer)
+        self._activity.resume()
+
+    def add_button(
+        self, text: str, tooltip: str, action: Callable[[], object], enabled: Callable[[], bool] | None = None
+    ) -> None:
+        """A button that is enabled when `enabled()` holds, which by default is when there is a result."""
+        button = widgets.button(text, tooltip, lambda: self.attempt(action))
+        button.objectName = self._key(text)
+        self._layout.addRow(button)
+        is_ready = enabled or (lambda: self.result is not None)
+        self._redraws.append(lambda: setattr(button, "enabled", is_ready() and not self._activity.busy))
+
+    def add_slider(
+        self,
+        text: str,
+        tooltip: str,
+        limits: tuple[float, float],
+        resolution: float,
+        action: Callable[[], object],
+        enabled: Callable[[], bool],
+    ) -> Callable[[], float]:
+        """A slider that is no setting of the job and starts at 0. Returns the function that reads it."""
+        slider, key = widgets.number(*limits, resolution, sliding=True), self._key(text)
+        slider.objectName, slider.toolTip = key, tooltip
+        self._layout.addRow(text, slider)
+
+        def moved(value: float) -> None:
+            if self._choices.listening:
+                self._choices.set_value(key, value)
+                self._activity.when_free(action, lambda: self.attempt(action))
+
+        def redraw() -> None:
+            slider.value, slider.enabled = self._choices.value(key, 0.0), enabled()
+
+        slider.connect("valueChanged(double)", moved)
+        self._redraws.append(redraw)
+        return lambda: self._choices.value(key, 0.0)
+
+    def add_live_mode(self, text: str, tooltip: str, points: str, action: Callable[[], object]) -> None:
+        """While this box is ticked, the action follows each change to the markups of the input called `points`."""
+        box, key = qt.QCheckBox(), self._key(text)
+        box.objectName, box.text, box.toolTip = key, text, tooltip
+        box.connect("toggled(bool)", lambda ticked: self._choices.set_value(key, ticked))
+        self._layout.addRow(box)
+        self._redraws.append(lambda: setattr(box, "checked", self._choices.value(key, False)))
+
+        def follow() -> None:
+            if self._choices.value(key, False) and not self._missing_inputs():
+                self._activity.when_free(action, lambda: self.attempt(action))
+
+        self.followers[points] = follow
+
+    def on_settings_changed(self, names: tuple[str, ...], action: Callable[[], object]) -> None:
+        """While there is a result, the action follows each change to one of these settings."""
+        self._live_settings.update(dict.fromkeys(names, action))
+
+    def on_applied(self, use: Callable[[Any], object]) -> None:
+        self._after_apply.append(use)
+
+    def on_preview(self, draw: Callable[[Any], Node]) -> None:
+        """`draw` makes a node from a value given to `Progress.preview`. The toolkit removes the node again."""
+        self._draw_preview = draw
+
+    def refresh(self) -> None:
+        """Redraw the controls from the parameter node."""
+        if any(node.GetScene() is None for node in nodes_in(self.result)):
+            self.forget_result()
+        for control in (*self.selectors.values(), *self._fields.values()):
+            control.refresh()
+        missing = self._missing_inputs()
+        self._apply.enabled, self._copy.enabled = not missing and not self._activity.busy, not missing
+        self._missing.text = f"To apply, choose: {', '.join(missing)}." if missing else ""
+        self._missing.visible, self._apply.toolTip = bool(missing), self._missing.text or self.job.title
+        for redraw in self._redraws:
+            redraw()
+
+    def follow_settings(self) -> None:
+        seen, self._seen_settings = (
+            self._seen_settings,
+            {name: self._fields[name].value for name in self._live_settings},
+        )
+        changed = [name for name, value in self._seen_settings.items() if seen.get(name, value) != value]
+        if changed and self.result is not None:
+            action = self._live_settings[changed[0]]
+            self._activity.when_free(action, lambda: self.attempt(action) if self.result is not None else None)
+
+    def forget_result(self) -> None:
+        self.result = None
+        self.status.show_report(None)
+
+    def _run(self) -> Report:
+        packages.require(self.job.packages)
+        inputs = self.inputs()
+        result = getattr(self._logic, self.job.verb)(**inputs, **self.settings())
+        covered = nodes_in([self.result, *(inputs.get(name) for name in self.job.covers)])
+        for node in filter(is_drawn_in_3d, covered):
+            node.SetDisplayVisibility(False)
+        present(slicer.mrmlScene, self.job.shot(result, inputs))
+        for use in self._after_apply:
+            use(result)
+        return result
+
+    def _set_result(self, result: Report) -> None:
+        self.result = result
+        self.status.show_report(result)
+        with self._choices.redrawing():
+            self.refresh()
+
+    def _copy_script(self) -> None:
+        def copy() -> None:
+            script = script_for(self._logic.moduleName, self.job.verb, {**self.inputs(), **self.settings()})
+            slicer.app.clipboard().setText(script)
+
+        self.attempt(copy)
+
+    def _missing_inputs(self) -> list[str]:
+        required = (item for item in self.selectors.values() if not item.declared.optional)
+        return [selector.declared.label.lower() for selector in required if selector.is_empty]
+
+    def _selector(self, declared: Input) -> NodeSelector | SetSelector:
+        key = self._key(declared.name)
+        return (
+            SetSelector(declared, self._choices, key)
+            if declared.many
+            else NodeSelector(declared, self._choices, key, self.attempt)
+        )
+
+    def _lay_out(self) -> None:
+        self._advanced, advanced_layout = widgets.section("Advanced", collapsed=True)
+        self._advanced.objectName = self._key("advanced")
+        for control in (*self.selectors.values(), *self._fields.values()):
+            layout = advanced_layout if control.declared.advanced else self._layout
+            layout.addRow(control.declared.label, control.widget)
+        self._buttons = widgets.row(self._apply, self._copy)
+        for widget in self._advanced, self._buttons, self._missing, self.status.widget:
+            self._layout.addRow(widget)
+
+    def _key(self, name: str) -> str:
+        return f"{self.job.verb}.{name}".replace(" ", "_")

@@ -1,0 +1,50 @@
+"""How a Widget describes its jobs to the toolkit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from anatomykit.scene.examples import Shot
+from anatomykit.settings import JobSettings
+
+MODELS = ("vtkMRMLModelNode",)
+MARKUPS = ("vtkMRMLMarkupsFiducialNode",)
+ROIS = ("vtkMRMLMarkupsROINode",)
+VOLUMES = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
+LABELS = ("vtkMRMLLabelMapVolumeNode", "vtkMRMLSegmentationNode")
+ARCHIVES = ("vtkMRMLTextNode",)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A parameter of a Logic's method that takes a node of one of these `classes`.
+
+    With `many` it takes a list, from the scene or from a folder. `archive_kind` narrows ARCHIVES to one kind.
+    """
+
+    name: str
+    label: str
+    help: str
+    classes: tuple[str, ...]
+    optional: bool = False
+    many: bool = False
+    advanced: bool = False
+    archive_kind: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A method of the Logic, by name, with all that its form needs.
+
+    `shot` says how to show a result, given it and the inputs. The inputs named in `covers` lie where the result does,
+    and are hidden when it appears. `packages` maps each import that Slicer lacks to what pip calls it.
+    """
+
+    verb: str
+    title: str
+    inputs: tuple[Input, ...]
+    settings: type[JobSettings]
+    shot: Callable[[Any, Mapping[str, Any]], Shot]
+    covers: tuple[str, ...] = ()
+    packages: Mapping[str, str] = field(default_factory=dict)
+    collapsed: bool = False

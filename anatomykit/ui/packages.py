@@ -1,0 +1,47 @@
+"""Installing what Slicer does not bundle: only on a click, with consent, and with Slicer's own packages held."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import slicer
+
+from anatomykit.errors import Cancelled, InputError
+
+_HELD = {"numpy", "scipy", "vtk", "simpleitk"}
+
+
+def require(packages: Mapping[str, str]) -> None:
+    """Install the packages, given as import name to requirement, that cannot be imported."""
+    missing = [requirement for name, requirement in packages.items() if importlib.util.find_spec(name) is None]
+    if missing:
+        install(missing, "This step needs")
+
+
+def install(requirements: Sequence[str], reason: str) -> None:
+    listed = " and ".join(requirements)
+    question = (
+        f"{reason} {listed}. Download and install it into Slicer's Python now? "
+        "Slicer's own NumPy, SciPy and VTK stay as they are."
+    )
+    if not slicer.util.confirmOkCancelDisplay(question):
+        raise Cancelled(f"Cancelled, because {listed} is not installed.")
+    held = [f"{item.name}=={item.version}" for item in importlib.metadata.distributions() if _is_held(item)]
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder) / "constraints.txt"
+        constraints.write_text("\n".join(dict.fromkeys(held)))
+        try:
+            slicer.util.pip_install([*requirements, "--constraint", str(constraints)])
+        except subprocess.CalledProcessError as error:
+            raise InputError(
+                f"{listed} could not be installed; check the network connection and the application log"
+            ) from error
+    importlib.invalidate_caches()
+
+
+def _is_held(distribution: importlib.metadata.Distribution) -> bool:
+    return (distribution.name or "").lower() in _HELD

@@ -1,0 +1,123 @@
+"""A module's whole panel, kept in step with the scene and its parameter node."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import qt
+import slicer
+from vtkmodules.vtkCommonCore import vtkCommand
+
+from anatomykit.scene.nodes import is_a, nodes_in
+from anatomykit.scene.views import present, shot_of
+from anatomykit.ui import packages, widgets
+from anatomykit.ui.activity import Activity
+from anatomykit.ui.choices import Choices
+from anatomykit.ui.device import DeviceRow
+from anatomykit.ui.form import JobForm
+from anatomykit.ui.jobs import Job
+from anatomykit.ui.status import Status
+
+Observation = tuple[Any, int, Callable[..., None]]
+
+
+class Panel:
+    """Load example, a form for each job, and the device. The example fills in the first job.
+
+    `extend` is called with the forms, by verb, so that the Widget can add to them before they are first drawn.
+    """
+
+    def __init__(
+        self, layout: Any, logic: Any, jobs: Sequence[Job], extend: Callable[[dict[str, JobForm]], None] | None = None
+    ) -> None:
+        self.logic = logic
+        self._choices = Choices(logic.getParameterNode)
+        self._activity = logic.runner = Activity(self._refresh)
+        self._observed: dict[Observation, int] = {}
+        self._closed = False
+        self._status = Status("panel", self._activity.stop)
+        self._example = widgets.button(
+            "Load example", "Add generated example data, ready for Apply.", self.load_example
+        )
+        self._example.objectName = "loadExample"
+        with self._choices.redrawing():
+            self.forms = {job.verb: JobForm(job, logic, self._choices, self._activity) for job in jobs}
+            if extend is not None:
+                extend(self.forms)
+        self._device = DeviceRow(lambda action: self._activity.attempt(action, self._status))
+        sections = [form.widget for form in self.forms.values()]
+        for widget in self._example, self._status.widget, *sections, self._device.widget:
+            layout.addWidget(widget)
+        layout.addStretch(1)
+        # Points change inside VTK events, often many at once; a timer runs the work once, after them.
+        self._changed_points: set[Callable[[], None]] = set()
+        self._timer = qt.QTimer()
+        self._timer.singleShot, self._timer.interval = True, 0
+        self._timer.connect("timeout()", self._follow)
+        self._refresh()
+
+    def load_example(self) -> None:
+        form = next(iter(self.forms.values()))
+
+        def load() -> None:
+            packages.require(form.job.packages)
+            inputs = self.logic.loadExample()
+            form.choose({**{name: None for name, item in form.selectors.items() if not item.declared.many}, **inputs})
+            present(slicer.mrmlScene, shot_of(nodes_in(inputs)))
+
+        self._activity.attempt(load, self._status)
+
+    def close(self) -> None:
+        self._closed = True
+        self._activity.stop()
+        self._timer.stop()
+        self._observe(set())
+
+    def _refresh(self, *_: object) -> None:
+        if self._closed or not self._choices.listening:
+            return
+        with self._choices.redrawing():
+            self._example.enabled = not self._activity.busy
+            for form in self.forms.values():
+                form.refresh()
+            self._observe(self._wanted_observations())
+        self._timer.start()
+
+    def _follow(self) -> None:
+        for form in self.forms.values():
+            form.follow_settings()
+        while self._changed_points:
+            self._changed_points.pop()()
+
+    def _on_points_changed(self, node: Any, _: object) -> None:
+        for form in self.forms.values():
+            self._changed_points |= {act for name, act in form.followers.items() if form.node(name) is node}
+        self._timer.start()
+
+    def _on_scene_closing(self, *_: object) -> None:
+        self._activity.stop("Stopped, because the scene was closed.")
+        for form in self.forms.values():
+            form.forget_result()
+
+    def _wanted_observations(self) -> set[Observation]:
+        scene = slicer.mrmlScene
+        redraw_after = scene.EndCloseEvent, scene.EndImportEvent, scene.EndBatchProcessEvent, scene.NodeRemovedEvent
+        wanted: set[Observation] = {(scene, event, self._refresh) for event in redraw_after}
+        wanted.add((scene, scene.StartCloseEvent, self._on_scene_closing))
+        wanted.add((self.logic.getParameterNode(), vtkCommand.ModifiedEvent, self._refresh))
+        for form in self.forms.values():
+            for name in form.selectors:
+                node = form.node(name)
+                if is_a(node, "vtkMRMLSegmentationNode"):
+                    events = slicer.vtkSegmentation
+                    changes = events.SegmentAdded, events.SegmentRemoved, events.SegmentModified
+                    wanted |= {(node, event, self._refresh) for event in changes}
+                if name in form.followers and is_a(node, "vtkMRMLMarkupsNode"):
+                    changes = node.PointPositionDefinedEvent, node.PointEndInteractionEvent, node.PointRemovedEvent
+                    wanted |= {(node, event, self._on_points_changed) for event in changes}
+        return wanted
+
+    def _observe(self, wanted: set[Observation]) -> None:
+        for observation in self._observed.keys() - wanted:
+            observation[0].RemoveObserver(self._observed.pop(observation))
+        for subject, event, callback in wanted - self._observed.keys():
+            self._observed[subject, event, callback] = subject.AddObserver(event, callback)

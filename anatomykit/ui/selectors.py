@@ -1,0 +1,172 @@
+"""A control for each declared input."""
+
+import fnmatch
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+from anatomykit.errors import InputError
+from anatomykit.files.formats import data_files
+from anatomykit.scene.archives import KIND_ATTRIBUTE
+from anatomykit.scene.nodes import Node, Segment, Source, is_a, node_of
+from anatomykit.ui import file_dialogs, widgets
+from anatomykit.ui.choices import Choices
+from anatomykit.ui.jobs import ARCHIVES, MARKUPS, ROIS, Input
+
+_SEGMENTATION = "vtkMRMLSegmentationNode"
+
+
+class NodeSelector:
+    """One node, with a list of its segments if it is a segmentation, and buttons to load, save or place it."""
+
+    def __init__(
+        self, declared: Input, choices: Choices, key: str, attempt: Callable[[Callable[[], Any]], Any]
+    ) -> None:
+        self.declared, self._choices, self._key = declared, choices, key
+        self._box = _node_box(slicer.qMRMLNodeComboBox(), declared, key)
+        self._box.connect("currentNodeChanged(vtkMRMLNode*)", self.choose)
+        self._segments = qt.QComboBox()
+        self._segments.objectName, self._segments.toolTip = f"{key}.segment", "The segment to use."
+        self._segments.connect("currentIndexChanged(int)", self._store_segment)
+        self._buttons = {}
+        if set(declared.classes) - {*MARKUPS, *ROIS}:
+            self._buttons["load"] = widgets.button("Load...", "Read this from a file.", lambda: attempt(self._load))
+        if declared.classes == ARCHIVES:
+            self._buttons["save"] = widgets.button("Save...", "Write this to a file.", lambda: attempt(self._save))
+        self._placer = None
+        if set(declared.classes) & {*MARKUPS, *ROIS}:
+            self._placer = self._buttons["place"] = slicer.qSlicerMarkupsPlaceWidget()
+            self._placer.buttonsVisible = False
+            self._placer.placeButton().show()
+            self._placer.placeMultipleMarkups = slicer.qSlicerMarkupsPlaceWidget.ForcePlaceMultipleMarkups
+            self._placer.setMRMLScene(slicer.mrmlScene)
+        for name, made in self._buttons.items():
+            made.objectName = f"{key}.{name}"
+        self.widget = widgets.column(widgets.row(self._box, *self._buttons.values()), self._segments)
+
+    @property
+    def node(self) -> Node:
+        return next(iter(self._choices.nodes(self._key)), None)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.node is None
+
+    def source(self) -> Source:
+        names = self._segment_names()
+        if not names:
+            return self.node
+        chosen = self._choices.value(f"{self._key}.segment", "")
+        return Segment(self.node, chosen if chosen in names else next(iter(names)))
+
+    def choose(self, source: Source) -> None:
+        self._choices.set_nodes(self._key, [] if source is None else [node_of(source)])
+        if isinstance(source, Segment):
+            ids = [id_ for id_, name in self._segment_names().items() if source.name in (id_, name)]
+            self._choices.set_value(f"{self._key}.segment", ids[0])
+
+    def refresh(self) -> None:
+        node, names, source = self.node, self._segment_names(), self.source()
+        self._box.setCurrentNode(node)
+        if [self._segments.itemText(index) for index in range(self._segments.count)] != list(names.values()):
+            self._segments.clear()
+            self._segments.addItems(list(names.values()))
+        self._segments.visible = bool(names)
+        if names:
+            self._segments.currentIndex = list(names).index(source.name)
+        if "save" in self._buttons:
+            self._buttons["save"].enabled = node is not None
+        if self._placer is not None:
+            self._placer.setCurrentNode(node if is_a(node, "vtkMRMLMarkupsNode") else None)
+
+    def _segment_names(self) -> dict[str, str]:
+        if not is_a(self.node, _SEGMENTATION):
+            return {}
+        segmentation = self.node.GetSegmentation()
+        return {id_: segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()}
+
+    def _store_segment(self, index: int) -> None:
+        if self._choices.listening and index >= 0:
+            self._choices.set_value(f"{self._key}.segment", list(self._segment_names())[index])
+
+    def _load(self) -> None:
+        if (node := file_dialogs.load(self.declared)) is not None:
+            self.choose(node)
+
+    def _save(self) -> None:
+        file_dialogs.save_archive(self.node)
+
+
+class SetSelector:
+    """A training set: the ticked nodes, and then a folder's files in name order."""
+
+    def __init__(self, declared: Input, choices: Choices, key: str) -> None:
+        self.declared, self._choices, self._key = declared, choices, key
+        self._box = _node_box(slicer.qMRMLCheckableNodeComboBox(), declared, key)
+        self._box.connect("checkedNodesChanged()", lambda: self.choose(self._box.checkedNodes()))
+        self._folder = ctk.ctkPathLineEdit()
+        self._folder.filters = ctk.ctkPathLineEdit.Dirs
+        self._folder.objectName, self._folder.toolTip = f"{key}.folder", "A folder of files to use as well."
+        self._folder.connect("currentPathChanged(QString)", lambda path: choices.set_value(f"{key}.folder", path))
+        self._texts = {
+            "pattern": self._text("pattern", "All files", "Use only the folder's files named like this: *_label.nrrd"),
+            "segment": self._text("segment", "Segment name", "The segment to take from each segmentation."),
+        }
+        folder_row = widgets.row(self._folder, self._texts["pattern"])
+        self.widget = widgets.column(self._box, self._texts["segment"], folder_row)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._choices.nodes(self._key) and not self._chosen("folder")
+
+    def source(self) -> list[Source] | None:
+        segment = self._chosen("segment")
+        nodes = self._choices.nodes(self._key)
+        sources = [Segment(node, segment) if segment and is_a(node, _SEGMENTATION) else node for node in nodes]
+        if folder := self._chosen("folder"):
+            pattern = self._chosen("pattern").lower() or "*"
+            files = [path for path in data_files(Path(folder)) if fnmatch.fnmatch(path.name.lower(), pattern)]
+            if not files:
+                raise InputError(f"it has no readable file named like {pattern}", folder)
+            sources += files
+        return sources or None
+
+    def choose(self, sources: Any) -> None:
+        self._choices.set_nodes(self._key, [node_of(source) for source in sources])
+
+    def refresh(self) -> None:
+        chosen, ticked = self._choices.nodes(self._key), self._box.checkedNodes()
+        for node in {*chosen} ^ {*ticked}:
+            self._box.setCheckState(node, qt.Qt.Checked if node in chosen else qt.Qt.Unchecked)
+        if self._folder.currentPath != self._chosen("folder"):
+            self._folder.currentPath = self._chosen("folder")
+        for name, text in self._texts.items():
+            if text.text != self._chosen(name):
+                text.text = self._chosen(name)
+        self._texts["segment"].visible = any(is_a(node, _SEGMENTATION) for node in chosen)
+
+    def _chosen(self, name: str) -> str:
+        return self._choices.value(f"{self._key}.{name}", "")
+
+    def _text(self, name: str, placeholder: str, tooltip: str) -> widgets.Widget:
+        text = qt.QLineEdit()
+        text.objectName, text.placeholderText, text.toolTip = f"{self._key}.{name}", placeholder, tooltip
+        text.connect("textChanged(QString)", lambda typed: self._choices.set_value(f"{self._key}.{name}", typed))
+        return text
+
+
+def _node_box(box: widgets.Widget, declared: Input, key: str) -> widgets.Widget:
+    box.objectName, box.toolTip = key, declared.help
+    box.nodeTypes, box.showChildNodeTypes = list(declared.classes), False
+    # With None on offer, a selector never picks a node that the user did not.
+    box.noneEnabled, box.removeEnabled = not declared.many, False
+    box.addEnabled = set(declared.classes) <= {*MARKUPS, *ROIS}
+    box.baseName = declared.label
+    if declared.archive_kind:
+        box.addAttribute(ARCHIVES[0], KIND_ATTRIBUTE, declared.archive_kind)
+    box.setMRMLScene(slicer.mrmlScene)
+    return box

@@ -1,0 +1,40 @@
+"""The `anatomykit` command. Until a job starts, only the standard library is imported, so that help is quick."""
+
+import json
+import sys
+import traceback
+
+from anatomykit.errors import InputError
+from anatomykit_cli.parser import build_parser
+from anatomykit_cli.terminal import print_report
+
+DONE, FAILED, BAD_INPUT = 0, 1, 2
+
+
+def main(argv: list[str]) -> int:
+    """Run one command in this process and return its exit status."""
+    try:
+        arguments = build_parser().parse_args(argv)
+        report = arguments.command.execute(arguments)
+    except SystemExit:  # argparse has printed the help or the version.
+        return DONE
+    except InputError as error:
+        print("anatomykit:", *str(error).splitlines(), file=sys.stderr)
+        return BAD_INPUT
+    except (OSError, MemoryError, KeyboardInterrupt) as error:
+        print(f"anatomykit: stopped: {str(error) or type(error).__name__}", file=sys.stderr)
+        return FAILED
+    except Exception:
+        traceback.print_exc()
+        return FAILED
+    for warning in report.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if arguments.json:
+        print(json.dumps({**report.figures, "device": report.device, "warnings": report.warnings}, indent=2))
+    else:
+        print_report(report)
+    return DONE
+
+
+def console() -> None:
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,3 @@
+from anatomykit_cli import console
+
+console()

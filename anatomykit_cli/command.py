@@ -1,0 +1,90 @@
+"""How a command is declared, and the steps that every command goes through."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anatomykit.report import Report
+from anatomykit.settings import JobSettings
+from anatomykit_cli.terminal import progress_line
+
+if TYPE_CHECKING:
+    from anatomykit.scene.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Input:
+    """A path to read: positional if `name` is a bare word, and an option if it starts with `--`."""
+
+    name: str
+    metavar: str
+    help: str
+    many: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file to write, or a folder if it has no `suffixes`. The one named `--output` is required, and is also `-o`."""
+
+    name: str
+    metavar: str
+    help: str
+    suffixes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Text:
+    """An option that says how to read a file, such as which segment, and so is no setting of the job."""
+
+    name: str
+    metavar: str
+    help: str
+
+
+SCENE = Output("--scene", "FILE.mrb", "Also save the inputs and results as a Slicer scene.", (".mrb",))
+
+
+@dataclass(frozen=True)
+class Command:
+    """`run` gets the parsed arguments, the settings as keywords for the Logic, and an empty scene to work in."""
+
+    words: tuple[str, ...]
+    help: str
+    arguments: tuple[Input | Output | Text, ...]
+    settings: type[JobSettings]
+    run: Callable[[Namespace, dict[str, object], "Workspace"], Report]
+
+    def execute(self, arguments: Namespace) -> Report:
+        settings = {declared.name: getattr(arguments, declared.name) for declared in self.settings.declarations()}
+        self.settings.of(settings)
+        self._check_outputs(arguments)
+        from anatomykit.scene.logic import reporting_to
+        from anatomykit.scene.startup import private_scene
+        from anatomykit.scene.workspace import Workspace
+
+        with progress_line() as listener, private_scene() as scene:
+            workspace = Workspace(scene, reporting_to(listener))
+            report = self.run(arguments, settings, workspace)
+            if arguments.scene:
+                workspace.save_scene(arguments.scene)
+        return report
+
+    def _check_outputs(self, arguments: Namespace) -> None:
+        from anatomykit.files.outputs import check_output, check_output_folder
+
+        taken = [path for item in self.arguments if isinstance(item, Input) for path in _paths(arguments, item)]
+        for output in (item for item in (*self.arguments, SCENE) if isinstance(item, Output)):
+            for path in _paths(arguments, output):
+                if output.suffixes:
+                    check_output(path, output.suffixes, taken)
+                else:
+                    check_output_folder(path)
+                taken.append(path)
+
+
+def _paths(arguments: Namespace, item: Input | Output) -> Iterator[Path]:
+    given = getattr(arguments, item.name.removeprefix("--").replace("-", "_"))
+    if given is not None:
+        yield from given if isinstance(given, list) else [given]

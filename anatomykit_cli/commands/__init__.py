@@ -1,0 +1,9 @@
+"""The commands, a file for each module."""
+
+from anatomykit_cli.commands import clean, demo, model, parts, prior, register
+
+COMMANDS = [command for module in (demo, model, prior, clean, register, parts) for command in module.COMMANDS]
+GROUPS = {
+    "model": "Build a statistical shape model, and fit it to points.",
+    "prior": "Train a shape prior, and segment an organ with it.",
+}

@@ -1,0 +1,28 @@
+"""anatomykit demo"""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from anatomykit.report import Report
+from anatomykit.settings import JobSettings
+from anatomykit_cli.command import Command, Output
+
+if TYPE_CHECKING:
+    from anatomykit.scene.workspace import Workspace
+
+
+def demo(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from anatomykit_cli.demo.tour import run_demo
+
+    return run_demo(arguments.folder, settings, workspace)
+
+
+COMMANDS = [
+    Command(
+        words=("demo",),
+        help="Run all five modules on generated phantoms, and report their errors against the known truth.",
+        arguments=(Output("folder", "DIR", "Where to write demo.mrb and demo.png."),),
+        settings=JobSettings,
+        run=demo,
+    )
+]

@@ -1,0 +1,1 @@
+"""`anatomykit demo`: all five modules on generated phantoms."""

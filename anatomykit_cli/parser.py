@@ -1,0 +1,63 @@
+"""The argument parser, made from the commands' and the settings' declarations."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from anatomykit import __version__
+from anatomykit.errors import InputError
+from anatomykit.settings import Setting
+from anatomykit_cli.command import SCENE, Command, Input, Output, Text
+from anatomykit_cli.commands import COMMANDS, GROUPS
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when an option is added.
+        super().__init__(**options, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="anatomykit", description="Patient anatomy from scans and probe points.")
+    parser.add_argument("--version", action="version", version=f"anatomykit {__version__}")
+    choosers = {(): parser.add_subparsers(required=True, metavar="COMMAND")}
+    for command in COMMANDS:
+        group: Any = command.words[:-1]
+        if group not in choosers:
+            grouped = choosers[()].add_parser(group[0], help=GROUPS[group[0]], description=GROUPS[group[0]])
+            choosers[group] = grouped.add_subparsers(required=True, metavar="COMMAND")
+        _declare(choosers[group].add_parser(command.words[-1], help=command.help, description=command.help), command)
+    return parser
+
+
+def _declare(parser: argparse.ArgumentParser, command: Command) -> None:
+    parser.set_defaults(command=command)
+    for item in (*command.arguments, SCENE):
+        names, options = [item.name], dict[str, Any](metavar=item.metavar, help=item.help)
+        if not isinstance(item, Text):
+            options["type"] = Path
+        if isinstance(item, Input) and item.many:
+            options["nargs"] = "+"
+        if isinstance(item, Output) and item.name == "--output":
+            names, options["required"] = ["-o", item.name], True
+        if isinstance(item, Output) and len(item.suffixes) > 1:
+            options["help"] += f" Formats: {' '.join(item.suffixes)}"
+        parser.add_argument(*names, **options)
+    parser.add_argument("--json", action="store_true", help="Print the figures as JSON on standard output.")
+    settings = parser.add_argument_group("settings")
+    for declared in command.settings.declarations():
+        settings.add_argument("--" + declared.name.replace("_", "-"), default=declared.default, **_options(declared))
+
+
+def _options(declared: Setting) -> dict[str, Any]:
+    default = "automatic" if declared.default is None else declared.default
+    unit = f"{declared.unit}; " if declared.unit else ""
+    help_text = f"{declared.help} ({unit}default: {default})".replace("%", "%%")
+    if declared.kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": help_text}
+    if declared.choices:
+        return {"choices": declared.choices, "help": help_text}
+    return {"type": declared.kind, "metavar": {int: "N", float: "X", str: "TEXT"}[declared.kind], "help": help_text}

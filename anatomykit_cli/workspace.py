@@ -1,0 +1,1 @@
+from anatomykit.scene.workspace import Workspace as Workspace
