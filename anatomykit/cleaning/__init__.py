@@ -1,0 +1,1 @@
+"""Removing outliers from a scanned point cloud."""

@@ -1,0 +1,46 @@
+"""`anatomykit clean`."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.files.formats import CLOUD_OUTPUTS, MESH_OUTPUTS
+from anatomykit.report import Report
+from anatomykit_cli.command import Command, Input, Output
+
+if TYPE_CHECKING:
+    from anatomykit_cli.workspace import Workspace
+
+
+def run(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    import numpy as np
+
+    from anatomykit.files.polymeshes import write_polymesh
+    from anatomykit.geometry.polymesh import PolyMesh
+    from PointCloudClean import PointCloudCleanLogic
+
+    cloud = workspace.load_model(arguments.cloud)
+    outputs = workspace.logic(PointCloudCleanLogic).clean(cloud, **settings)
+    workspace.save_model(outputs.kept, arguments.output, like=cloud)
+    if arguments.removed and outputs.removed.GetPolyData().GetNumberOfPoints():
+        workspace.save_model(outputs.removed, arguments.removed, like=cloud)
+    elif arguments.removed:  # An empty file, so that an earlier run's is not mistaken for this one's.
+        write_polymesh(arguments.removed, PolyMesh(np.zeros((0, 3))))
+    return outputs
+
+
+_KEPT_OUTPUTS = tuple(dict.fromkeys(CLOUD_OUTPUTS + MESH_OUTPUTS))
+
+COMMANDS = [
+    Command(
+        words=("clean",),
+        help="Remove the outliers from a scanned point cloud or mesh.",
+        arguments=(
+            Input("cloud", "CLOUD", "A point cloud or mesh, with or without colour."),
+            Output("--output", "CLEAN.ply", "The kept points, unmoved and in input order.", _KEPT_OUTPUTS),
+            Output("--removed", "REMOVED.ply", "Also save the removed points, with their reasons.", CLOUD_OUTPUTS),
+        ),
+        settings=CleanSettings,
+        run=run,
+    )
+]
