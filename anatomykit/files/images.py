@@ -1,0 +1,104 @@
+"""Images and label maps, through SimpleITK."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, require_suffix
+from anatomykit.files.inputs import naming, reading
+from anatomykit.files.native import itk_faults
+from anatomykit.files.outputs import whole_file
+from anatomykit.files.segments import has_segments, segment_header, segment_labels
+from anatomykit.geometry.image import Image
+
+#: ITU-R BT.601.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def read_image(path: Path, *, segment: str | None = None, series: str | None = None) -> tuple[Image, int]:
+    """A 3D image indexed k, j, i, and the file's dimension. A 2D file is one axial slice. NaN voxels are passed on.
+
+    `segment` names a segment of a `.seg.nrrd`, which is returned as a mask of 0 and 1. `series` is the number,
+    description or UID of a series in a DICOM folder.
+    """
+    from anatomykit.files import dicom, itk_images, nifti
+
+    with reading(path, folder_allowed=True):
+        is_folder = path.is_dir()
+    suffix = ".dcm" if is_folder else require_suffix(path, IMAGE_INPUTS)
+    with reading(path, folder_allowed=True):
+        header, dimension = dict[str, str](), 3
+        if is_folder:
+            voxels, affine = dicom.read_series(path, series)
+        else:
+            if suffix in (".nii", ".nii.gz"):
+                reader, voxels = nifti.read_nifti(path)
+            else:
+                reader = itk_images.open_image(path, suffix)
+                voxels = itk_images.read_voxels(reader)
+            affine, header = itk_images.affine_of(reader), itk_images.metadata_of(reader)
+            dimension = min(reader.GetDimension(), 3)
+        if segment is not None or has_segments(header):
+            voxels = segment_labels(voxels, header, segment)
+        else:
+            voxels = _grey(voxels, is_picture=suffix in itk_images.PICTURES)
+        if voxels.dtype.kind == "f" and np.isinf(voxels).any():
+            raise InputError("some of its voxels are infinite")
+        return Image(voxels, affine, path.name or path.resolve().name), dimension
+
+
+def write_image(
+    path: Path, image: Image, dimension: int = 3, *, segment_names: Mapping[int, str] | None = None
+) -> None:
+    """Write a 3D image indexed k, j, i; with dimension 2, an axial slice. A format that would move it is refused."""
+    import SimpleITK as sitk
+
+    from anatomykit.files import itk_images
+
+    suffix = require_suffix(path, IMAGE_OUTPUTS)
+    with whole_file(path) as temporary, naming(path):
+        dimension = 2 if suffix == ".png" else dimension
+        if dimension == 2 and (
+            len(image.voxels) > 1 or np.abs(image.affine[2, 1:3]).max() > 1e-6 * image.spacing.max()
+        ):
+            raise InputError("a 2D file can hold only a single axial slice; use .nrrd")
+        voxels = _storable(image.voxels, suffix)
+        result = itk_images.to_itk(image.with_voxels(voxels), dimension)
+        if suffix == ".seg.nrrd":
+            for key, text in segment_header(voxels, segment_names or {}).items():
+                result.SetMetaData(key, text)
+        with itk_faults("it cannot be written"):
+            # Labels shrink a hundredfold even at the quickest level; intensities hardly shrink at all.
+            sitk.WriteImage(result, str(temporary), useCompression=voxels.dtype.kind != "f", compressionLevel=1)
+        written = itk_images.affine_of(itk_images.open_image(temporary, suffix))
+        if not image.same_grid(Image(voxels, written)):
+            raise InputError(f"a {suffix} file cannot hold this image's position and orientation; use .nrrd")
+
+
+def _grey(voxels: Array, is_picture: bool) -> Array:
+    """From k, j, i, channel. Transparency is ignored."""
+    channels = voxels.shape[3]
+    if channels > 1 and not (channels <= 4 if is_picture else channels in (3, 4) and voxels.dtype == np.uint8):
+        raise InputError(f"it has {channels} values in each voxel, and a grey or colour image is needed")
+    if channels < 3 or all((voxels[..., 0] == voxels[..., channel]).all() for channel in (1, 2)):
+        return np.ascontiguousarray(voxels[..., 0])
+    return voxels[..., :3].astype(np.float32) @ _LUMA
+
+
+def _storable(voxels: Array, suffix: str) -> Array:
+    """In a type that the format has, with the same values."""
+    unsigned: list[type] = [np.uint8, np.uint16]
+    tiff: list[type] = [*unsigned, np.int16, np.float32]
+    types = {".png": unsigned, ".seg.nrrd": [*unsigned, np.int16, np.int32], ".tif": tiff, ".tiff": tiff}.get(suffix)
+    if voxels.dtype == bool:
+        return voxels.astype(np.uint8)
+    if types is None or voxels.dtype in types:
+        return voxels
+    for dtype in types:
+        narrow: Array = voxels.astype(dtype)
+        if np.array_equal(narrow, voxels, equal_nan=True):
+            return narrow
+    raise InputError(f"a {suffix} file cannot hold this image's values; use .nrrd")

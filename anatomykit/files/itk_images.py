@@ -1,0 +1,93 @@
+"""One image file through SimpleITK, with the checks that it leaves out, and its grid as an affine in RAS."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+from anatomykit.files.frames import FLIP
+from anatomykit.files.inputs import CUT_SHORT, MAX_COMPRESSION, MAX_VOXELS, check_claim
+from anatomykit.files.native import itk_faults
+from anatomykit.geometry.image import Image
+
+#: Naming the reader makes upper-case suffixes work, and keeps a file from being read as another format.
+READERS = {
+    **dict.fromkeys((".nrrd", ".seg.nrrd", ".nhdr"), "Nrrd"),
+    **dict.fromkeys((".nii", ".nii.gz"), "Nifti"),
+    **dict.fromkeys((".mha", ".mhd"), "Meta"),
+    **dict.fromkeys((".jpg", ".jpeg"), "JPEG"),
+    **dict.fromkeys((".tif", ".tiff"), "TIFF"),
+    ".png": "PNG",
+    ".bmp": "BMP",
+    ".dcm": "GDCM",
+}
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+
+#: Some decoders print a complaint and return an image all the same.
+_COMPLAINT = re.compile(r"(?i)premature end|corrupt|not read completely|uncompress failed")
+_DAMAGED = "it is damaged, cut short or not what its extension says"
+
+
+def open_image(path: Path, suffix: str, file_bytes: int = 0) -> sitk.ImageFileReader:
+    """A reader that has read the header. `file_bytes` is the whole file's size, where `path` holds only its start."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(f"{READERS[suffix]}ImageIO")
+    reader.SetFileName(str(path))
+    with itk_faults(_DAMAGED):
+        reader.ReadImageInformation()
+    values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+    check_claim(values, "voxel values", MAX_VOXELS)
+    is_self_contained = suffix in (".nrrd", ".seg.nrrd", ".mha", ".nii", ".nii.gz")
+    if is_self_contained and values > MAX_COMPRESSION * (file_bytes or path.stat().st_size):
+        raise InputError(CUT_SHORT)
+    if math.prod(reader.GetSize()[3:]) > 1:
+        raise InputError(f"it is a sequence of {math.prod(reader.GetSize()[3:])} volumes, and one is needed")
+    if reader.GetDimension() < 2 or not values:
+        raise InputError("it is not a 2D or 3D image")
+    return reader
+
+
+def read_voxels(reader: sitk.ImageFileReader) -> Array:
+    """Indexed k, j, i, channel."""
+    with itk_faults(_DAMAGED) as printed:
+        voxels = sitk.GetArrayFromImage(reader.Execute())
+    if any(map(_COMPLAINT.search, printed)):
+        raise InputError("it is damaged or cut short: its voxels cannot all be read")
+    if voxels.dtype.kind == "c":
+        raise InputError("its voxels are complex numbers")
+    return voxels.reshape(*shape_of(reader), -1)
+
+
+def shape_of(reader: sitk.ImageFileReader) -> tuple[int, ...]:
+    return (*reader.GetSize(), 1)[2::-1]
+
+
+def affine_of(reader: sitk.ImageFileReader) -> Array:
+    """From k, j, i to RAS. A 2D image lies at z = 0 and is one unit thick."""
+    dimension = reader.GetDimension()
+    used = min(dimension, 3)
+    affine = np.eye(4)
+    affine[:used, :used] = (np.reshape(reader.GetDirection(), (dimension, -1)) * reader.GetSpacing())[:used, :used]
+    affine[:used, 3] = reader.GetOrigin()[:used]
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError("its spacing, origin or orientation is zero or not a number")
+    return (FLIP @ affine)[:, [2, 1, 0, 3]]
+
+
+def metadata_of(reader: sitk.ImageFileReader) -> dict[str, str]:
+    return {key: reader.GetMetaData(key).strip(" \0") for key in reader.GetMetaDataKeys() if key.isascii()}
+
+
+def to_itk(image: Image, dimension: int) -> sitk.Image:
+    affine = (FLIP @ image.affine)[:, [2, 1, 0, 3]]
+    axes = affine[:dimension, :dimension]
+    spacing = np.linalg.norm(axes, axis=0)
+    result = sitk.GetImageFromArray(image.voxels[0] if dimension == 2 else image.voxels, isVector=False)
+    result.SetSpacing(spacing.tolist())
+    result.SetDirection((axes / spacing + 0.0).ravel().tolist())
+    result.SetOrigin((affine[:dimension, 3] + 0.0).tolist())
+    return result

@@ -1,0 +1,90 @@
+"""Slicer's markups files, as labelled points. Points that were never placed are left out."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from anatomykit.errors import InputError
+from anatomykit.files.frames import Frame
+from anatomykit.geometry.polymesh import LABEL, PolyMesh
+
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
+_FRAMES: dict[str, Frame] = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
+_FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+#: Slicer appends a point's status to these columns without naming it.
+_FCSV_STATUS, _FCSV_UNPLACED = 14, ("0", "1", "3")
+
+
+def read(path: Path) -> tuple[PolyMesh, Frame]:
+    text = path.read_text(encoding="utf-8-sig")
+    return _read_fcsv(text) if path.suffix.lower() == ".fcsv" else _read_json(text)
+
+
+def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
+    """A point list. A NaN point is written as one that is not placed."""
+    labels = polymesh.point_data.get(LABEL, np.arange(1, len(polymesh.points) + 1))
+    points = []
+    for index, (label, position) in enumerate(zip(labels.tolist(), polymesh.points, strict=True)):
+        placed = bool(np.isfinite(position).all())
+        place = {"position": position.tolist()} if placed else {}
+        status = "defined" if placed else "undefined"
+        points.append({"id": str(index + 1), "label": str(label), **place, "positionStatus": status})
+    markup = {"type": "Fiducial", "coordinateSystem": frame, "controlPoints": points}
+    document = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=1, ensure_ascii=False)
+    path.write_text(document + "\n", encoding="utf-8")
+
+
+def _read_json(text: str) -> tuple[PolyMesh, Frame]:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is damaged or cut short: it is not valid JSON ({error})") from error
+    try:
+        frames = {_frame(markup.get("coordinateSystem", "LPS")) for markup in document["markups"]}
+        points = [point for markup in document["markups"] for point in markup.get("controlPoints", [])]
+        placed = [point for point in points if point.get("positionStatus", "defined") == "defined"]
+        positions = np.array([point["position"] for point in placed], np.float64).reshape(len(placed), 3)
+        labels = np.array([str(point.get("label", "")) for point in placed], str)
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        raise InputError("it is not a Slicer markups file with a position for each placed point") from error
+    if len(frames) > 1:
+        raise InputError("its markups are in different coordinate systems; save them to separate files")
+    return _labelled(positions, labels), frames.pop()
+
+
+def _read_fcsv(text: str) -> tuple[PolyMesh, Frame]:
+    stated = {key.lower(): value.strip(' ,"') for key, value in re.findall(r'(?m)^"?# *(\w+) *=(.*)', text)}
+    columns = [name.strip().lower() for name in stated.get("columns", _FCSV_COLUMNS).split(",")]
+    positions, labels = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip(" ,") or line.startswith(("#", '"#')):
+            continue
+        try:
+            cells = next(csv.reader([line], strict=True))
+            row = dict(zip(columns, cells, strict=False))
+            if len(cells) <= _FCSV_STATUS or cells[_FCSV_STATUS].strip() not in _FCSV_UNPLACED:
+                positions.append([float(row[axis]) for axis in "xyz"])
+                labels.append(row[LABEL] if LABEL in columns else "")
+        except (csv.Error, KeyError, ValueError) as error:
+            raise InputError(f"line {number} is not a whole markups point: {line[:60]!r}") from error
+    return _labelled(np.array(positions), np.array(labels, str)), _frame(stated.get("coordinatesystem", "LPS"))
+
+
+def _frame(stated: object) -> Frame:
+    if str(stated).upper() not in _FRAMES:
+        raise InputError(f"its coordinate system is {str(stated)[:20]!r}, and LPS or RAS is needed")
+    return _FRAMES[str(stated).upper()]
+
+
+def _labelled(positions: np.ndarray, labels: np.ndarray) -> PolyMesh:
+    if not len(positions):
+        raise InputError("it holds no placed points")
+    return PolyMesh(positions, point_data={LABEL: labels})

@@ -1,0 +1,49 @@
+"""Keeps what VTK, ITK and the C libraries inside them print away from the user."""
+
+import contextlib
+import os
+import re
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+
+from anatomykit.errors import InputError
+
+_one_at_a_time = threading.RLock()
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[list[str]]:
+    """Divert the process's standard output and error. After the block, the list holds the lines printed."""
+    lines: list[str] = []
+    with _one_at_a_time, tempfile.TemporaryFile() as sink:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        with contextlib.ExitStack() as restore:
+            for descriptor in (1, 2):
+                # A windowed application may have neither.
+                with contextlib.suppress(OSError):
+                    original = os.dup(descriptor)
+                    restore.callback(os.close, original)
+                    restore.callback(os.dup2, original, descriptor)
+                    os.dup2(sink.fileno(), descriptor)
+            yield lines
+        sink.seek(0)
+        lines += sink.read().decode(errors="replace").splitlines()
+
+
+@contextlib.contextmanager
+def itk_faults(cause: str) -> Iterator[list[str]]:
+    """As `silenced`, and an exception from SimpleITK becomes an InputError with the cause and ITK's last words."""
+    try:
+        with silenced() as lines:
+            yield lines
+    except RuntimeError as error:
+        raise InputError(f"{cause} ({last_words(str(error))})") from error
+
+
+def last_words(message: str) -> str:
+    """The end of a VTK or ITK message, where the cause is, without class names and addresses."""
+    line = message.strip().rpartition("\n")[2]
+    return re.sub(r"^(.*\((0x)?[0-9a-fA-F]{8,}\):|\[nrrd\] \w+:|.*ERROR:)", "", line).strip(" .")[:160]

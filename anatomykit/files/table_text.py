@@ -1,0 +1,184 @@
+"""A text table of points as columns: finds its delimiter, title, header and decimal mark."""
+
+import csv
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+
+#: In order of preference, where several fit.
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_COMMENT_MARKS = ("#", "//")
+_LINES_SAMPLED = 200
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
+_NUMBER_LIKE = re.compile(r"[-+]?\d[\d.,' \xa0\u202f]*\d")
+_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` are float64 where the file holds only numbers, and otherwise text, for `numbers` to convert."""
+
+    columns: list[Array]
+    #: The rows above the data, with comment marks removed. One of them may be the header.
+    preamble: list[list[str]]
+    delimiter: str
+    line_numbers: Array | None = None
+    #: The sum of the lines that hold only a count of points, as in a PTS file.
+    stated_count: int | None = None
+
+    def is_numeric(self, index: int) -> bool:
+        """Whether most of what the column holds is numbers."""
+        cells = self.columns[index]
+        if cells.dtype.kind == "f":
+            return True
+        present = [cell for cell in cells[:_LINES_SAMPLED].tolist() if cell.lower() not in _MISSING]
+        return 2 * sum(map(_looks_numeric, present)) > len(present)
+
+    def numbers(self, indices: list[int]) -> Array:
+        """The columns side by side as float64. A row may lack all of its values, which are then NaN, but not some."""
+        cells = np.stack([self.columns[index] for index in indices], axis=1)
+        if self.line_numbers is None:
+            return cells
+        texts = [cell.translate(_MINUS_SIGNS) for cell in cells.ravel().tolist()]
+        missing = np.array([text.lower() in _MISSING for text in texts]).reshape(cells.shape)
+        wrong = np.array([not _NUMBER.fullmatch(text) for text in texts]).reshape(cells.shape)
+        wrong &= ~missing.all(axis=1, keepdims=True)
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            found = repr(str(cells[row, column])[:40]) if cells[row, column] else "an empty cell"
+            raise InputError(f"line {self.line_numbers[row]} has {found} where a plain number should be")
+        if doubtful := _doubtful_comma(texts, self.delimiter):
+            line = self.line_numbers[texts.index(doubtful) // len(indices)]
+            raise InputError(
+                f"line {line} has {doubtful!r}, whose comma may mark decimals or thousands; "
+                "save the table with decimal points and no thousands separators"
+            )
+        values = ["nan" if gap else text.replace(",", ".") for text, gap in zip(texts, missing.flat, strict=True)]
+        return np.array(values, np.float64).reshape(cells.shape)
+
+
+def read_table(path: Path) -> Table:
+    with path.open(encoding="utf-8-sig") as stream:
+        sample = list(itertools.islice(stream, _LINES_SAMPLED))
+        if any("\0" in line for line in sample):
+            raise InputError("it is not UTF-8 text; if it is a table, save it again as CSV UTF-8")
+        delimiter = max(_DELIMITERS, key=lambda mark: sum(_is_point(_cells(line, mark)) for line in sample))
+        rows = [_cells(line, delimiter) for line in sample]
+        start = next((index for index, row in enumerate(rows) if _is_point(row)), None)
+        if start is None:
+            raise InputError("it has no rows with three numbers for x, y and z")
+        # A header that follows comes after a title that merely looks like a point, such as a date.
+        start = _after_title(rows, start)
+        preamble = [_cells(line.strip().lstrip("#/ "), delimiter) for line in sample[:start]]
+        for number, row in enumerate(rows[:start], 1):
+            if row and not row[0].startswith(_COMMENT_MARKS) and not _is_title(row, rows[number:start]):
+                raise InputError(f"line {number} is neither a title nor a whole point: {sample[number - 1][:60]!r}")
+        counts = [int(row[0]) for row in rows[:start] if _is_count(row)][-1:]
+        cells = [cell for row in rows[start:] for cell in row]
+        commas = delimiter != "," and any("," in cell for cell in cells)
+        if not _doubtful_comma(cells, delimiter):
+            lines: Iterable[str] = itertools.chain(sample[start:], stream)
+            numbers = _only_numbers((line.translate(_SWAP_MARKS) for line in lines) if commas else lines, delimiter)
+            if numbers is not None:
+                return Table(list(numbers.T), preamble, delimiter, None, sum(counts) if counts else None)
+        stream.seek(0)
+        return _mixed_table(itertools.islice(enumerate(stream, 1), start, None), preamble, delimiter, counts)
+
+
+def _only_numbers(lines: Iterable[str], delimiter: str) -> Array | None:
+    """The quick way, which serves large clouds."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return np.loadtxt(lines, delimiter=None if delimiter == " " else delimiter, comments=None, ndmin=2)
+    except ValueError:
+        return None
+
+
+def _mixed_table(lines: Iterator[tuple[int, str]], preamble: list[list[str]], mark: str, counts: list[int]) -> Table:
+    rows, line_numbers = [], []
+    for number, line in lines:
+        # A quoted label may run over several lines.
+        while line.count('"') % 2 and re.search(rf'(^|{re.escape(mark)})"[^"]*\Z', line) and len(line) < 2000:
+            line += next(lines, (0, '"'))[1]
+        row = _cells(line, mark)
+        if counts and _is_count(row):
+            counts.append(int(row[0]))
+        elif row and row not in preamble and (not row[0].startswith(_COMMENT_MARKS) or _is_point(row)):
+            rows.append(row)
+            line_numbers.append(number)
+    width = max(map(len, rows))
+    if width > 1000:
+        raise InputError(f"it has a row of {width:,} cells, and one point a row is needed")
+    padded = (row + [""] * (width - len(row)) for row in rows)
+    columns = [np.array(column, object) for column in zip(*padded, strict=True)]
+    return Table(columns, preamble, mark, np.array(line_numbers), sum(counts) if counts else None)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Without the space around each cell or the empty cells at the end."""
+    if '"' not in line:
+        cells = line.split(None if delimiter == " " else delimiter)
+    else:
+        try:
+            text = line.strip().replace("\t", " ") if delimiter == " " else line
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            cells = [line]
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _looks_numeric(cell: str) -> bool:
+    cell = cell.translate(_MINUS_SIGNS)
+    return bool(_NUMBER.fullmatch(cell) or _NUMBER_LIKE.fullmatch(cell))
+
+
+def _is_point(row: list[str]) -> bool:
+    """A row that starts with a comment mark is a point only if the mark begins a label, such as `#1`."""
+    if not row or (row[0].startswith(_COMMENT_MARKS) and not re.fullmatch(r"#\d+", row[0])):
+        return False
+    return sum(bool(_NUMBER.fullmatch(cell.translate(_MINUS_SIGNS))) for cell in row[:50]) >= 3
+
+
+def _is_count(row: list[str]) -> bool:
+    return len(row) == 1 and bool(re.fullmatch("[0-9]{1,18}", row[0]))
+
+
+def _is_header(row: list[str]) -> bool:
+    return len(row) >= 3 and not any(map(_looks_numeric, row))
+
+
+def _is_title(row: list[str], rows_before_data: list[list[str]]) -> bool:
+    """Anything above a header is a title. Elsewhere, a row with two numbers is more likely a damaged point."""
+    return sum(map(_looks_numeric, row)) < 2 or any(map(_is_header, rows_before_data))
+
+
+def _after_title(rows: list[list[str]], start: int) -> int:
+    following = [index for index in range(start + 1, len(rows)) if rows[index]][:2]
+    if len(following) == 2 and _is_header(rows[following[0]]) and _is_point(rows[following[1]]):
+        is_title = not any(map(_is_header, rows[:start])) and not all(map(_looks_numeric, rows[start]))
+        return following[1] if is_title else start
+    return start
+
+
+def _doubtful_comma(cells: list[str], delimiter: str) -> str | None:
+    """A number whose comma could be a thousands separator, if the other numbers do not rule that out."""
+    with_comma = [cell for cell in cells if "," in cell]
+    if with_comma and any("." in cell for cell in cells):
+        return with_comma[0]
+    if with_comma and delimiter != ";" and all(map(_GROUPED_THOUSANDS.fullmatch, with_comma)):
+        return with_comma[0] if any(cell.lstrip("-").isdigit() for cell in cells) else None
+    return None
