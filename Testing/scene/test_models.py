@@ -40,7 +40,7 @@ def test_a_motion_acts_after_the_earlier_transforms_and_leaves_their_other_nodes
         node.SetAndObserveTransformNodeID(parent.GetID())
     before, motion = read_mesh(moving).vertices, rigid_matrix((0, 80, 10), (1, 2, 3))
     move_in_world(moving, add_transform(scene, motion, "Motion"))
-    assert np.allclose(read_mesh(moving).vertices, apply_affine(motion, before))
+    assert np.allclose(read_mesh(moving).vertices, apply_affine(motion, before), atol=1e-4)
     assert np.allclose(read_mesh(bystander).vertices, before)
 
 

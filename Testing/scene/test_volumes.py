@@ -62,7 +62,7 @@ def test_values_are_found_where_the_parent_transform_puts_them(scene, kind, slic
 @pytest.mark.parametrize("kind", PARENT_KINDS)
 def test_world_labels_come_back_onto_the_volumes_own_grid(scene, kind):
     labels = two_balls()
-    node = add_volume(scene, labels, "Labels", labels=True)
+    node = add_volume(scene, labels, "Organs", labels=True)
     node.SetAndObserveTransformNodeID(parent_transform(scene, kind, corners_of(labels)).GetID())
     back = labels_on_grid_of(read_image(node).upright(), node)
     assert back.same_grid(labels)
@@ -70,8 +70,8 @@ def test_world_labels_come_back_onto_the_volumes_own_grid(scene, kind):
 
 
 def test_a_map_with_several_labels_needs_one_chosen(scene):
-    node = add_volume(scene, two_balls(), "Labels", labels=True)
-    with pytest.raises(InputError, match=r"Labels: it has 2 labels \(1, 5\)"):
+    node = add_volume(scene, two_balls(), "Organs", labels=True)
+    with pytest.raises(InputError, match=r"Organs: it has 2 labels \(1, 5\)"):
         read_mask(node)
     with pytest.raises(InputError, match="no voxel of label 3"):
         read_mask(node, 3)

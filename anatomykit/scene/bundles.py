@@ -1,5 +1,7 @@
 """Whole scenes as .mrb files."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 from anatomykit.files.outputs import whole_file
@@ -7,6 +9,9 @@ from anatomykit.scene.nodes import Scene
 
 
 def save_scene(scene: Scene, path: Path) -> None:
-    with whole_file(path) as temporary:
-        if not scene.WriteToMRB(str(temporary.resolve())):
-            raise OSError(f"{path}: the scene could not be written")
+    # Slicer names the scene inside the bundle after the file, so it is packed under its final name.
+    with whole_file(path) as partial, tempfile.TemporaryDirectory() as folder:
+        bundle = Path(folder) / f"{path.stem.strip('. ') or 'scene'}.mrb"
+        if not scene.WriteToMRB(str(bundle)):
+            raise OSError("Slicer could not pack the scene")
+        shutil.copyfile(bundle, partial)

@@ -51,13 +51,12 @@ def start(scene: Any) -> Any:
 def private_scene() -> Iterator[Any]:
     """A scene that leaves `slicer.mrmlScene` alone, and whose memory is given back afterwards."""
     scene = slicer.vtkMRMLScene()
-    application = start(scene)
+    start(scene)
     try:
         yield scene
     finally:
-        for logic in (*_logics.pop(scene)[::-1], application.GetColorLogic()):
-            logic.SetMRMLScene(None)
         scene.Clear(True)
+        del _logics[scene]
 
 
 def _module_logic(application: Any, module: str, class_name: str) -> Any:
