@@ -1,0 +1,1 @@
+"""Splitting a surface mesh into parts."""

@@ -1,0 +1,155 @@
+"""A mesh as people save it, made into the clean surface that the other stages work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.graphs import connected_components
+from anatomykit.compute.groups import sum_by
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.errors import InputError
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.vectors import dot, length
+from anatomykit.parts.regions import Regions, area_means
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A welded mesh that faces outwards, has area 1 and lies along its principal axes, so pose and unit drop out.
+
+    Side 3f + c runs from corner c of face f to the next. `joins`, (2, links), pairs the sides that lie on one edge.
+    `face_of_input` is the face that stands for each input face.
+    """
+
+    mesh: Mesh
+    faces: Regions
+    joins: Array
+    face_of_input: Array
+    centroid: Array
+    axes: Array
+    size: float
+
+    @cached_property
+    def is_rim(self) -> Array:
+        """Whether each side lies on the rim of a hole."""
+        is_rim = namespace(self.joins).ones(self.mesh.faces.size, dtype=bool)
+        is_rim[self.joins.ravel()] = False
+        return is_rim
+
+    def from_world(self, points: Array) -> Array:
+        return (points - self.centroid) @ self.axes / self.size
+
+
+def side_ends(faces: Array) -> tuple[Array, Array]:
+    """The vertex at which each side starts, and the one at which it ends."""
+    return faces.ravel(), namespace(faces).roll(faces, -1, axis=1).ravel()
+
+
+def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
+    xp = namespace(mesh.vertices)
+    if not xp.isfinite(mesh.vertices).all():
+        raise InputError("some of its coordinates are NaN or infinite", mesh.name)
+    progress("Welding", 0.0)
+    welded = Mesh(mesh.vertices.astype(xp.float64), mesh.faces.astype(xp.int64), mesh.name).welded()
+    if welded.size == 0:
+        raise InputError("its faces have no area", mesh.name)
+    progress("Joining faces", 0.3)
+    kept, joins, is_manifold = _distinct_faces(welded)
+    distinct = welded if len(kept) == len(welded.faces) else Mesh(welded.vertices, welded.faces[kept], mesh.name)
+    progress("Turning faces outwards", 0.6)
+    is_turned = _faces_inwards(distinct, joins[:, is_manifold])
+    progress("Turning faces outwards", 0.85)
+    corners, joins = _turned(distinct.faces, joins, is_turned)
+    centroid, axes, size = distinct.centroid, _principal_axes(distinct), distinct.size
+    upright = Mesh((distinct.vertices - centroid) @ axes / size, corners, mesh.name)
+    tails, heads = (xp.take(upright.vertices, ends[joins[0]], axis=0) for ends in side_ends(corners))
+    faces = Regions(
+        centres=(distinct.face_centres - centroid) @ (axes / size),
+        normals=distinct.face_normals @ axes * xp.where(is_turned, -1, 1)[:, None],
+        areas=distinct.face_areas / size**2,
+        first=joins[0] // 3,
+        second=joins[1] // 3,
+        borders=length(heads - tails),
+    )
+    return Surface(upright, faces, joins, _stand_ins(welded, kept), centroid, axes, size)
+
+
+def _distinct_faces(mesh: Mesh) -> tuple[Array, Array, Array]:
+    """The faces that are neither collapsed nor repeats, with their `_joins`."""
+    xp = namespace(mesh.faces)
+    a, b, c = mesh.faces.T
+    is_kept = (a != b) & (b != c) & (c != a)
+    kept = xp.flatnonzero(is_kept)
+    joins, is_manifold = _joins(mesh.faces[kept], len(mesh.vertices))
+    if is_manifold.all():
+        return kept, joins, is_manifold
+    crowded = kept[xp.unique(joins[:, ~is_manifold] // 3)]
+    corners = xp.sort(mesh.faces[crowded], axis=1)
+    order = xp.lexsort(corners.T)
+    repeats = crowded[order[1:][(corners[order[1:]] == corners[order[:-1]]).all(axis=1)]]
+    if len(repeats) == 0:
+        return kept, joins, is_manifold
+    is_kept[repeats] = False
+    kept = xp.flatnonzero(is_kept)
+    return kept, *_joins(mesh.faces[kept], len(mesh.vertices))
+
+
+def _joins(faces: Array, vertex_count: int) -> tuple[Array, Array]:
+    """Pairs of sides on one edge, chained where more than two faces meet, and whether each pair has its edge alone."""
+    xp = namespace(faces)
+    tails, heads = side_ends(faces)
+    edges = xp.minimum(tails, heads) * vertex_count + xp.maximum(tails, heads)
+    order = xp.argsort(edges, kind="stable")
+    is_repeat = xp.pad(xp.diff(edges[order]) == 0, 1)
+    places = xp.flatnonzero(is_repeat)
+    return xp.stack([order[places - 1], order[places]]), ~(is_repeat[places - 1] | is_repeat[places + 1])
+
+
+def _faces_inwards(mesh: Mesh, joins: Array) -> Array:
+    """Which faces to turn over so that neighbours agree and each sheet encloses a positive volume."""
+    xp, count = namespace(joins), len(mesh.faces)
+    tails = mesh.faces.ravel()
+    first, second = joins // 3
+    disagree = tails[joins[0]] == tails[joins[1]]
+    if disagree.any():
+        # Each face has a front and a back node, and a sheet that can be oriented falls into two components.
+        sheet_count, sides = connected_components(
+            2 * count,
+            xp.concatenate([first, first + count]),
+            xp.concatenate([second + count * disagree, second + count * ~disagree]),
+        )
+        sheet, is_turned = xp.minimum(sides[:count], sides[count:]), sides[:count] > sides[count:]
+    else:
+        sheet_count, sheet = connected_components(count, first, second)
+        is_turned = xp.zeros(count, dtype=bool)
+    middles = area_means(sheet, mesh.face_areas, mesh.face_centres, sheet_count)
+    cones = dot(mesh.face_centres - xp.take(middles, sheet, axis=0), mesh.area_vectors)
+    return is_turned ^ (sum_by(sheet, xp.where(is_turned, -cones, cones), sheet_count) < 0)[sheet]
+
+
+def _turned(faces: Array, joins: Array, is_turned: Array) -> tuple[Array, Array]:
+    """Swapping a face's last two corners also swaps its first and last sides."""
+    xp = namespace(faces)
+    if not is_turned.any():
+        return faces, joins
+    swapped = xp.roll(faces[:, ::-1], 1, axis=1)
+    renumbered = xp.where(is_turned[joins // 3], joins + 2 - 2 * (joins % 3), joins)
+    return xp.where(is_turned[:, None], swapped, faces), renumbered
+
+
+def _principal_axes(mesh: Mesh) -> Array:
+    xp = namespace(mesh.vertices)
+    offsets = mesh.face_centres - mesh.centroid
+    axes = xp.linalg.eigh((offsets.T * mesh.face_areas) @ offsets)[1]
+    return axes * xp.sign(xp.linalg.det(axes))
+
+
+def _stand_ins(mesh: Mesh, kept: Array) -> Array:
+    xp = namespace(kept)
+    stand_ins = xp.full(len(mesh.faces), -1)
+    stand_ins[kept] = xp.arange(len(kept))
+    if len(kept) < len(mesh.faces):
+        dropped = xp.flatnonzero(stand_ins < 0)
+        stand_ins[dropped] = NeighbourIndex(mesh.face_centres[kept]).nearest(mesh.face_centres[dropped])[1]
+    return stand_ins
