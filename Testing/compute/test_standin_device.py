@@ -61,6 +61,9 @@ REFUSED = {
     "a host structure": lambda xp, a: ndimage_for(a).binary_erosion(a > 1, np.ones(3, bool)),
     "workers= in an FFT": lambda xp, a: fft_for(a).rfftn(a, workers=2),
     "an integer sparse matrix": lambda xp, a: sparse_matrix(xp.arange(6), xp.arange(6), xp.arange(6), (6, 6)),
+    "casting= in a sparse method": lambda xp, a: sparse_matrix(a, xp.arange(6), xp.arange(6), (6, 6)).astype(
+        "f", casting="unsafe"
+    ),
     "a sparse product with a host array": lambda xp, a: sparse_matrix(a, xp.arange(6), xp.arange(6), (6, 6)) @ HOST,
 }
 

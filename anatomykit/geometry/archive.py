@@ -56,9 +56,10 @@ class Archive:
     @classmethod
     def from_bytes(cls, content: bytes, name: str) -> "Archive":
         try:
-            with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as bundle:
-                if sum(member.file_size for member in bundle.zip.infolist()) > MAX_UNPACKED_BYTES:
+            with zipfile.ZipFile(io.BytesIO(content)) as packed:
+                if sum(member.file_size for member in packed.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
+            with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as bundle:
                 arrays = {key: np.asarray(bundle[key]) for key in bundle.files}
             if not {"kind", "format_version", "frame"} <= arrays.keys():
                 raise ValueError("it has no kind, format version and frame")

@@ -20,11 +20,11 @@ def farthest_points(points: Array, count: int) -> Array:
     """Indices of evenly spread points: the farthest from the centre, then each the farthest from all before it."""
     xp = namespace(points)
     offsets = points - points.mean(axis=0)
-    chosen = [dot(offsets, offsets).argmax(keepdims=True)]
+    chosen = [dot(offsets, offsets).argmax(axis=0, keepdims=True)]
     gaps = xp.full(len(points), xp.inf, dtype=points.dtype)
     for _ in range(min(count, len(points)) - 1):
         offsets = points - points[chosen[-1]]
         gaps = xp.minimum(gaps, dot(offsets, offsets))
         gaps[chosen[-1]] = -1  # Once only duplicates are left, a chosen point would tie with them.
-        chosen.append(gaps.argmax(keepdims=True))
+        chosen.append(gaps.argmax(axis=0, keepdims=True))
     return xp.concatenate(chosen)

@@ -73,6 +73,9 @@ class DeviceArray:
     def __format__(self, layout):
         return format(self.get(), layout)
 
+    def __divmod__(self, divisor):
+        return self // divisor, self % divisor
+
     def __getitem__(self, index):
         current().operations += 1
         return to_device(self._host[host_index(index)])

@@ -121,7 +121,7 @@ def _check_placement(title, name, given):
             arrays = leaves if name in limits.JOINERS else [value]
             if not all(isinstance(array, DeviceArray) for array in arrays):
                 raise TypeError(f"{title} takes a device array for {parameter}, not a host {type(value).__name__}")
-        elif parameter in limits.HOST_PARAMETERS:
+        elif parameter in limits.HOST_PARAMETERS and (name != "linspace" or parameter == "num"):
             if any(isinstance(leaf, DeviceArray) for leaf in leaves):
                 raise TypeError(f"{title} takes host numbers for {parameter}, not a device array")
         elif parameter not in ("structure", "footprint"):

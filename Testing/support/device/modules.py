@@ -68,7 +68,7 @@ def _offered(module, real_module, twin_module, name):
     if real is twin or name == "LinAlgError":
         offered = twin
     elif module.__name__.endswith("sparse"):
-        offered = strict_sparse(twin, real_module)
+        offered = strict_sparse(twin, real_module, real)
     elif type(real).__name__ == "ufunc":
         offered = StrictUfunc(twin)
     elif name in ("mgrid", "ogrid"):

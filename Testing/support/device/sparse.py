@@ -1,5 +1,7 @@
 """The stand-in's sparse matrices."""
 
+import functools
+import inspect
 import operator
 
 import numpy as np
@@ -26,21 +28,24 @@ class DeviceMatrix:
         return self._host.copy()
 
     def __getattr__(self, name):
-        if name.startswith("_") or not (
-            name in ("data", "indices", "indptr", "row", "col")
-            or hasattr(getattr(self._real_module, type(self._host).__name__), name)
-        ):
-            raise AttributeError(f"CuPy's {type(self._host).__name__} has no {name}")
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("data", "indices", "indptr", "row", "col"):
+            return to_device(getattr(self._host, name))
+        real = getattr(getattr(self._real_module, type(self._host).__name__), name)
         found = getattr(self._host, name)
-        return strict_sparse(found, self._real_module) if callable(found) else _wrapped(found, self._real_module)
+        if callable(found):
+            return strict_sparse(found, self._real_module, functools.partial(real, self))
+        return _wrapped(found, self._real_module)
 
     def __getitem__(self, index):
         current().operations += 1
         return _wrapped(self._host[host_index(index)], self._real_module)
 
 
-def strict_sparse(twin, real_module):
+def strict_sparse(twin, real_module, real):
     def call(*arguments, **keywords):
+        inspect.signature(real).bind(*arguments, **keywords)
         _refuse_host_arrays((*arguments, *keywords.values()))
         current().operations += 1
         return _wrapped(twin(*to_host(arguments), **{k: to_host(v) for k, v in keywords.items()}), real_module)
@@ -61,12 +66,14 @@ def _wrapped(result, real_module):
 
 
 def _operator(name, reflected):
+    function = getattr(operator, name)
+
     def apply(self, *others):
         sides = [
             self,
             *(side if isinstance(side, DeviceMatrix | DeviceArray) else operand(side, name) for side in others),
         ]
-        return strict_sparse(getattr(operator, name), self._real_module)(*(sides[::-1] if reflected else sides))
+        return strict_sparse(function, self._real_module, function)(*(sides[::-1] if reflected else sides))
 
     return apply
 
