@@ -11,6 +11,7 @@ from anatomykit.compute.progress import Progress
 from anatomykit.compute.surface import closest_on_triangles
 from anatomykit.geometry.rigid import Rigid, fit_rigid
 from anatomykit.geometry.sampling import sample_surface
+from anatomykit.geometry.vectors import dot, length
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.settings import FitSettings
 
@@ -24,14 +25,15 @@ _RIDGE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """The model at points spread evenly over its surface, so that matches do not depend on how it is meshed.
+    """The model's surface as small discs spread evenly over it, so that matches do not depend on how it is meshed.
 
-    `mean` is (n, 3) and `modes` (n, 3, k), each scaled to one standard deviation. `unit` is the residuals' unit.
+    `mean` and `normals` are (n, 3), and `modes` (n, 3, k), scaled to one standard deviation. `size` is the model's.
     """
 
     mean: Array
+    normals: Array
     modes: Array
-    unit: float
+    size: float
 
     @classmethod
     def of(cls, model: ShapeModel, count: int) -> "Sites":
@@ -39,7 +41,18 @@ class Sites:
         corners = model.mean.faces[faces]
         weights = closest_on_triangles(points, model.mean.vertices[corners])[1]
         modes = sum(weights[:, corner, None, None] * model.modes[corners[:, corner]] for corner in range(3))
-        return cls(points, modes * model.variances**0.5, _RESIDUAL_UNIT * model.mean.size)
+        return cls(points, model.mean.face_normals[faces], modes * model.variances**0.5, model.mean.size)
+
+    def closest(self, deviations: Array, points: Array) -> tuple[Array, Array]:
+        """The closest points on this shape, as their places on the mean and their modes."""
+        shape = self.mean + (self.modes.reshape(self.mean.size, -1) @ deviations).reshape(-1, 3)
+        nearest = NeighbourIndex(shape).nearest(points)[1]
+        # Matching the centres alone would pin each point to its site, and stall the fit short of its minimum.
+        offsets, normals = points - shape[nearest], self.normals[nearest]
+        along = offsets - normals * dot(offsets, normals)[:, None]
+        radius = self.size / len(shape) ** 0.5
+        along *= radius / namespace(points).maximum(length(along), radius)[:, None]
+        return self.mean[nearest] + along, self.modes[nearest]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +75,16 @@ def solve_deviations(modes: Array, offsets: Array, mu: float) -> Array:
 
 def alternate(sites: Sites, points: Array, start: Estimate, settings: FitSettings, progress: Progress) -> Estimate:
     """Lower the paper's cost (equation 16) until it stops falling, or the distance is under the threshold."""
-    mu, estimate = settings.mu, Estimate(start.pose, start.deviations)
-    flat_modes = sites.modes.reshape(sites.mean.size, -1)
+    mu, unit, estimate = settings.mu, _RESIDUAL_UNIT * sites.size, Estimate(start.pose, start.deviations)
     for done in range(settings.iterations):
         progress("Fitting", done / settings.iterations)
-        shape = sites.mean + (flat_modes @ estimate.deviations).reshape(-1, 3)
-        matches = NeighbourIndex(shape).nearest(estimate.pose.apply(points))[1]
-        pose = fit_rigid(points, shape[matches])
-        modes, offsets = sites.modes[matches], pose.apply(points) - sites.mean[matches]
-        deviations = solve_deviations(modes / sites.unit, offsets / sites.unit, mu)
+        mean, modes = sites.closest(estimate.deviations, estimate.pose.apply(points))
+        pose = fit_rigid(points, mean + modes @ estimate.deviations)
+        offsets = pose.apply(points) - mean
+        deviations = solve_deviations(modes / unit, offsets / unit, mu)
         squared = float(((offsets - modes @ deviations) ** 2).sum())
         # The cost over mu, so that poses can still be told apart at mu = 0.
-        cost = squared / sites.unit**2 + ((1 - mu) / mu * float(deviations @ deviations) if mu else 0)
+        cost = squared / unit**2 + ((1 - mu) / mu * float(deviations @ deviations) if mu else 0)
         has_stalled = cost >= estimate.cost * (1 - _STALLED)
         estimate = Estimate(pose, deviations, cost, done + 1)
         if has_stalled or squared <= len(points) * settings.threshold**2:

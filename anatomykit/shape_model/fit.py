@@ -32,7 +32,7 @@ _COLLINEAR = 1e-4
 _POOR_RESIDUAL = 0.015
 _UNLIKELY_DEVIATIONS = 4
 #: Points whose extent is under this share of the model's fit it about equally well in several places.
-_PARTIAL_EXTENT = 0.6
+_PARTIAL_EXTENT = 0.7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,14 +81,15 @@ def _usable_points(cloud: PointCloud) -> Array:
 
 
 def _checked_coverage(points: Array, mean: Mesh, name: str) -> float:
-    """The points' extent as a share of the model's."""
-    (extent, breadth, _), model_extent = _extents(points), _extents(mean.vertices)[0]
+    """The points' extent as a share of the model's, along the axis where it is least."""
+    spans, model_spans = _extents(points), _extents(mean.vertices)
+    extent, breadth, model_extent = spans[0], spans[1], model_spans[0]
     if breadth <= _COLLINEAR * extent:
         raise InputError("its points lie on one line, which does not settle a pose", name)
     if not _SMALLEST_EXTENT < extent / model_extent < _LARGEST_EXTENT:
         cause = f"its points span {extent:.3g} mm and the model {model_extent:.3g} mm; are they in the same units?"
         raise InputError(cause, name)
-    return extent / model_extent
+    return min(span / whole for span, whole in zip(spans, model_spans, strict=True) if whole > 0)
 
 
 def _extents(points: Array) -> list[float]:
