@@ -1,6 +1,7 @@
 """Stage 3: cluster the colours, and find the clusters that belong to the background."""
 
 import numpy as np
+from scipy.cluster.vq import vq
 
 from anatomykit.cleaning.grid import occupied_cells, touching_sets
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
@@ -10,6 +11,7 @@ from anatomykit.geometry.vectors import length
 #: The side, in 8-bit levels, of the bins that stand in for their points, and of the cells whose density is compared.
 _BIN_SIDE, _CELL_SIDE = 4, 8
 _BINS = 256 // _BIN_SIDE
+_MOST_ROUNDS = 100
 
 
 def colour_clusters(colours: Array) -> tuple[int, Array]:
@@ -34,7 +36,7 @@ def dense_region_starts(colours: Array, weights: Array) -> Array:
     count, region_of_dense = touching_sets(keys[is_dense])
     inside = is_dense[cell]
     colours, weights, region = colours[inside], weights[inside], region_of_dense[np.cumsum(is_dense)[cell[inside]] - 1]
-    centroids = sum_by(region, colours * weights[:, None], count) / sum_by(region, weights, count)[:, None]
+    centroids = _centroids(region, colours, weights, count)
     return colours[argmin_by(region, length(colours - centroids[region]), count)]
 
 
@@ -51,9 +53,16 @@ def attached_by_colour(colours: Array, kept: Array, colour_share: float, widest:
 
 
 def _k_means(colours: Array, weights: Array) -> tuple[int, Array]:
-    starts = dense_region_starts(colours, weights)
-    if len(starts) < 2:
-        return 1, np.zeros(len(colours), np.int32)
-    from sklearn.cluster import KMeans
+    """SciPy's k-means takes no weights, and importing scikit-learn's takes longer than cleaning most scans."""
+    centres, labels = dense_region_starts(colours, weights), np.zeros(len(colours), np.int32)
+    for _ in range(_MOST_ROUNDS if len(centres) > 1 else 0):
+        before, labels = labels, vq(colours, centres, check_finite=False)[0]
+        if np.array_equal(before, labels):
+            break
+        centres = _centroids(labels, colours, weights, len(centres))
+    return max(len(centres), 1), labels
 
-    return len(starts), KMeans(len(starts), init=starts, n_init=1, tol=0).fit_predict(colours, sample_weight=weights)
+
+def _centroids(labels: Array, colours: Array, weights: Array, count: int) -> Array:
+    totals = np.maximum(sum_by(labels, weights, count), 1)
+    return sum_by(labels, colours * weights[:, None], count) / totals[:, None]
