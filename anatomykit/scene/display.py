@@ -69,8 +69,8 @@ def show_in_slices(background: Node, foreground: Node | None = None) -> None:
     selection = application_logic(scene).GetSelectionNode()
     selection.SetActiveVolumeID(background.GetID())
     selection.SetSecondaryVolumeID(foreground_id)
-    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode", scene):
-        if layers.GetDoPropagateVolumeSelection():
+    for layers in scene.GetNodes():  # slicer.util.getNodesByClass ignores the scene that it is given.
+        if layers.IsA("vtkMRMLSliceCompositeNode") and layers.GetDoPropagateVolumeSelection():
             layers.SetBackgroundVolumeID(background.GetID())
             layers.SetForegroundVolumeID(foreground_id)
             layers.SetForegroundOpacity(0.5 if foreground else 0.0)
