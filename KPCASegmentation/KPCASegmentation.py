@@ -1,0 +1,126 @@
+"""Segment an organ with a shape prior learnt from labelled scans."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_CHECKOUT = Path(__file__).resolve().parents[1]
+if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not in sys.path:
+    sys.path.append(str(_CHECKOUT))
+
+from anatomykit.report import Report
+from anatomykit.scene import archives, display, segments, volumes
+from anatomykit.scene.examples import Demonstration, Shot
+from anatomykit.scene.host import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+from anatomykit.scene.logic import JobLogic
+from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, scene_of, wrong_kind
+from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
+
+#: Voxels in all, above which a GPU repays its start-up.
+_LARGE = 20_000_000
+_EXAMPLE_SEED = 100
+_EXAMPLE_SHAPES = 8
+
+
+class KPCASegmentation(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "KPCA Segmentation"
+        parent.categories = ["AnatomyKit"]
+        parent.dependencies = ["Segmentations"]
+        parent.contributors = ["AnatomyKit contributors"]
+        parent.helpText = "Learn an organ's shape from a dozen labelled scans, and segment it in the next one."
+        parent.acknowledgementText = (
+            "After Wan Xiaoping and Gu Yong, An image segmentation model based on KPCA and shape priors (in Chinese)."
+        )
+
+
+class KPCASegmentationWidget(ScriptedLoadableModuleWidget):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TrainOutputs(Report):
+    prior: Node
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SegmentOutputs(Report):
+    segmentation: Node
+
+
+class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
+    def train(self, labels: Sequence[Source], images: Sequence[Source] | None = None, **settings: Any) -> TrainOutputs:
+        """A prior from label maps or segments, paired in order with `images`. It joins the scene as a text node."""
+        from anatomykit.shape_prior.training import train
+
+        chosen = TrainSettings.of(settings)
+        masks = [volumes.read_mask(source, chosen.label) for source in labels]
+        scans = [volumes.read_image(source) for source in images] if images else None
+        result = self.compute(train, (masks, scans), chosen, gainsFromGpu=sum(m.voxels.size for m in masks) > _LARGE)
+        scene = scene_of(*labels)
+        with all_or_nothing(scene):
+            prior = archives.add_archive(scene, result.prior.to_archive(), "Shape prior")
+        return TrainOutputs(prior=prior, **result.summary())
+
+    def segment(self, prior: Source, image: Node, init: Source | None = None, **settings: Any) -> SegmentOutputs:
+        """The organ as a segment on the volume's own grid and under its parent transform.
+
+        The contour starts from `init`, a label map or segment, or else from the mean shape.
+        """
+        from anatomykit.shape_prior.prior import Prior
+        from anatomykit.shape_prior.segmentation import segment
+
+        chosen = SegmentSettings.of(settings)
+        if not is_a(image, "vtkMRMLVolumeNode"):
+            raise wrong_kind(image, "a volume")
+        trained, scan = Prior.from_archive(archives.read_archive(prior)), volumes.read_image(image)
+        start = None if init is None else volumes.read_mask(init)
+        result = self.compute(segment, (trained, scan, start), chosen, gainsFromGpu=scan.voxels.size > _LARGE)
+        mask, scene = volumes.labels_on_grid_of(result.mask, image), scene_of(image)
+        with all_or_nothing(scene):
+            segmentation = segments.add_segmentation(scene, mask, f"{name_of(image)} segmentation", {1: "Organ"})
+            segmentation.SetAndObserveTransformNodeID(image.GetTransformNodeID())
+            segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), image.GetID())
+            display.show_in_slices(image)
+        return SegmentOutputs(segmentation=segmentation, **result.summary())
+
+    def loadExample(self, scene: Scene | None = None) -> dict[str, Source]:
+        """A prior trained on kidney-like phantoms, and the scan of another one behind a fence."""
+        from anatomykit.phantoms.organ import damaged, organ_scan
+        from anatomykit.shape_prior.training import train
+
+        masks = self.runner(lambda _: [organ_scan(seed, spacing=3).truth for seed in range(_EXAMPLE_SHAPES)])
+        prior = self.compute(train, (masks, None), TrainSettings(), gainsFromGpu=False).prior
+        scan = self.runner(lambda _: damaged(organ_scan(_EXAMPLE_SEED, spacing=2), "fence"))
+        scene = scene_of() if scene is None else scene
+        with all_or_nothing(scene):
+            image = volumes.add_volume(scene, scan, "Example scan")
+            display.show_in_slices(image)
+            return {"prior": archives.add_archive(scene, prior.to_archive(), "Example prior"), "image": image}
+
+    def demonstrate(self, scene: Scene | None = None, **settings: Any) -> Demonstration:
+        from anatomykit.geometry.distances import dice
+        from anatomykit.phantoms.organ import organ_scan
+
+        example = self.loadExample(scene)
+        outputs = self.segment(**example, **settings)
+        found, truth = volumes.read_mask(outputs.segmentation).voxels, organ_scan(_EXAMPLE_SEED, spacing=2).truth.voxels
+        return Demonstration(
+            errors={"dice": dice(found, truth), "volume_error_percent": 100 * float(found.sum() / truth.sum() - 1)},
+            report=outputs,
+            before=Shot(background=example["image"]),
+            after=Shot(nodes=(outputs.segmentation,), background=example["image"]),
+        )
+
+
+class KPCASegmentationTest(ScriptedLoadableModuleTest):
+    def test_theOrganIsFoundBehindTheFence(self) -> None:
+        self.assertGreater(KPCASegmentationLogic().demonstrate().errors["dice"], 0.9)

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from anatomykit.geometry.plane import flattened
+from anatomykit_cli import main
+from support.organs import scan, training_masks
+from support.scenes import moved, restored, rigid_matrix
+from support.shared import DATA, needs_shared_data
+
+
+def write(path, image):
+    """Saved by SimpleITK alone, in LPS, and as a 2D file if it is one slice."""
+    image = flattened(image)
+    saved = sitk.GetImageFromArray(image.voxels.astype(np.uint8 if image.voxels.dtype == bool else np.float32))
+    lps = image.affine[:-1] * np.array([-1, -1, 1])[: image.ndim, None]
+    saved.SetOrigin(lps[:, -1].tolist())
+    saved.SetSpacing(image.spacing[::-1].tolist())
+    saved.SetDirection((lps[:, :-1] / image.spacing)[:, ::-1].ravel().tolist())
+    sitk.WriteImage(saved, path)
+    return path
+
+
+def run(*words):
+    return main(["prior", *map(str, words)])
+
+
+def overlap(first, second):
+    """SimpleITK refuses two images that do not lie on one grid."""
+    measures = sitk.LabelOverlapMeasuresImageFilter()
+    measures.Execute(*(sitk.ReadImage(path, sitk.sitkUInt8) for path in (first, second)))
+    return measures.GetDiceCoefficient()
+
+
+@pytest.mark.parametrize(("dimension", "suffix"), [(2, ".nrrd"), (3, ".nii.gz")])
+def test_the_label_map_overlays_its_image_and_keeps_its_dimension(tmp_path, capsys, dimension, suffix):
+    labels = [write(tmp_path / f"Doe{n}.nrrd", mask) for n, mask in enumerate(training_masks(dimension, 5))]
+    case, oblique = scan(30, dimension), rigid_matrix((0, 0, 8) if dimension == 2 else (5, -4, 8), (40, -70, 0))
+    image, truth, init = (
+        write(tmp_path / f"{name}{suffix}", restored(moved(values, oblique)))
+        for name, values in [("scan", case.image), ("truth", case.truth), ("init", scan(1, dimension).truth)]
+    )
+    prior, output = tmp_path / "prior.npz", tmp_path / f"organ{suffix}"
+    assert run("train", *labels, "-o", prior) == 0
+    assert b"Doe" not in prior.read_bytes()
+    capsys.readouterr()
+    assert run("segment", prior, image, "--init", init, "-o", output, "--method", "published", "--json") == 0
+    assert ("area_mm2" if dimension == 2 else "volume_ml") in json.loads(capsys.readouterr().out)
+    assert sitk.ReadImage(output).GetDimension() == dimension
+    assert overlap(output, truth) > 0.93
+
+
+def test_bad_input_exits_with_2_names_the_file_and_writes_nothing(tmp_path, capsys):
+    case, prior = scan(30, 2), tmp_path / "prior.npz"
+    label, image = write(tmp_path / "label.nrrd", case.truth), write(tmp_path / "scan.nrrd", case.image)
+    assert run("train", label, image, "-o", prior) == 2
+    assert "scan.nrrd" in capsys.readouterr().err
+    assert not prior.exists()
+    prior.write_text("not a prior")
+    assert run("segment", prior, image, "-o", tmp_path / "organ.nrrd") == 2
+    assert "prior.npz" in capsys.readouterr().err
+    assert not (tmp_path / "organ.nrrd").exists()
+
+
+@needs_shared_data
+def test_the_published_method_segments_real_liver_slices(tmp_path):
+    folder, prior = DATA / "labelled-scans" / "liver2d", tmp_path / "liver.npz"
+    labels, images = (sorted(folder.glob(f"train_*_{kind}.nrrd")) for kind in ("label", "image"))
+    assert run("train", *labels, "--images", *images, "--label", 1, "-o", prior) == 0
+    overlaps = []
+    for image in sorted(folder.glob("test_*_image.nrrd")):
+        assert run("segment", prior, image, "-o", tmp_path / image.name, "--method", "published") == 0
+        overlaps.append(overlap(tmp_path / image.name, str(image).replace("_image", "_label")))
+    assert len(overlaps) == 12
+    assert np.mean(overlaps) > 0.85

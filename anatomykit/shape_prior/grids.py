@@ -1,0 +1,117 @@
+"""Carrying images between their own grids and the grid of the shape frame."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anatomykit.compute.arrays import ON_HOST, Array, download, namespace
+from anatomykit.geometry.distances import signed_distance
+from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.shape_prior.pose import Pose
+
+#: Room round the training shapes for an unseen one, in sizes.
+_MARGIN = 0.2
+_MOST_CELLS = 150_000
+_FEWEST_CELLS_ACROSS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """An upright grid of square cells in the shape frame. Distances on it are measured in cells."""
+
+    affine: Array = field(metadata=ON_HOST)
+    shape: tuple[int, ...]
+
+    @classmethod
+    def around(cls, low: Array, high: Array, finest: float) -> "Frame":
+        """A grid over the box with a margin, with cells of side `finest` unless that makes too many or too few."""
+        low, sides = low - _MARGIN, high - low + 2 * _MARGIN
+        step = max(min(finest, 1 / _FEWEST_CELLS_ACROSS), (sides.prod() / _MOST_CELLS) ** (1 / len(low)))
+        shape = tuple(int(side) + 1 for side in np.ceil(sides / step)[::-1])
+        return cls(axis_aligned(np.full(len(low), step), low), shape)
+
+    @property
+    def step(self) -> float:
+        """A cell's side, in sizes."""
+        return float(np.linalg.norm(self.affine[:, 0]))
+
+    def placed(self, values: Array, pose: Pose) -> Image:
+        return Image(values, pose.matrix @ self.affine)
+
+    def pull(self, image: Image, pose: Pose, outside: float | None = None) -> Array:
+        """The image's float32 values at the cells."""
+        return image.resampled(pose.matrix @ self.affine, self.shape, outside=outside).voxels
+
+    def distances(self, mask: Image, pose: Pose) -> Array | None:
+        """The mask's signed distance map, or None if it is too thin to cover a cell."""
+        shares = self.pull(mask.with_voxels(mask.voxels.view(np.uint8)), pose, outside=0)
+        return redistanced(0.5 - shares)
+
+
+def redistanced(field: Array) -> Array | None:
+    """The signed distance map of a field's negative part, or None if that is nothing or everything.
+
+    Cells at the boundary keep their values, which place it to less than a cell.
+    """
+    xp, inside = namespace(field), field < 0
+    if not 0 < int(inside.sum()) < inside.size:
+        return None
+    distances = signed_distance(inside, np.ones(field.ndim))
+    return xp.where(xp.abs(distances) < 0.75, xp.clip(field, -1, 1), distances)
+
+
+def cropped(mask: Image) -> Image:
+    """The upright box that holds a mask that is not empty."""
+    xp, axes = namespace(mask.voxels), range(mask.ndim)
+    occupied = [xp.flatnonzero(mask.voxels.any(axis=tuple(set(axes) - {axis}))) for axis in axes]
+    first, last = download(xp.stack([xp.stack([rows[0], rows[-1]]) for rows in occupied])).T
+    return _window(mask, first, last + 1)[0].upright()
+
+
+def coarsened(image: Image, side: float) -> Image:
+    """The upright image with blocks of voxels averaged, up to `side` long, so that sampling it skips none."""
+    image = image.upright()
+    voxels, affine = image.voxels, image.affine.copy()
+    for axis, factor in enumerate(np.minimum(np.rint(side / image.spacing), voxels.shape).astype(int).tolist()):
+        if factor > 1:
+            end = voxels.shape[axis] // factor * factor
+            layers = [voxels[(slice(None),) * axis + (slice(start, end, factor),)] for start in range(factor)]
+            voxels = layers[0].astype(np.float32)
+            for layer in layers[1:]:
+                voxels += layer
+            voxels /= factor
+            affine[:, -1] += affine[:, axis] * (factor - 1) / 2
+            affine[:, axis] *= factor
+    return Image(voxels, affine, image.name)
+
+
+def inside_on_grid_of(field: Image, image: Image) -> Array:
+    """Where a field is negative, as a mask on the image's grid. Only the box round that part is sampled."""
+    xp, shape = namespace(field.voxels), np.array(image.voxels.shape)
+    mask = xp.zeros(image.voxels.shape, dtype=bool)
+    box = cropped(field.with_voxels(field.voxels < 0))
+    corners = np.array(list(itertools.product(*((-1.0, side) for side in box.voxels.shape))))
+    indices = image.to_index(box.to_world(corners))
+    start = np.clip(np.floor(indices.min(axis=0)), 0, shape).astype(int)
+    stop = np.clip(np.ceil(indices.max(axis=0)) + 1, 0, shape).astype(int)
+    if (stop > start).all():
+        window, slices = _window(image, start, stop)
+        mask[slices] = field.resampled(window.affine, window.voxels.shape, outside=1).voxels < 0
+    return mask
+
+
+def centre_of(image: Image) -> Array:
+    return image.to_world((np.array(image.voxels.shape) - 1) / 2)
+
+
+def covers(image: Image, point: Array) -> bool:
+    index = image.to_index(point)
+    return bool(((index > -0.5) & (index < np.array(image.voxels.shape) - 0.5)).all())
+
+
+def _window(image: Image, start: Array, stop: Array) -> tuple[Image, tuple[slice, ...]]:
+    slices = tuple(map(slice, start.tolist(), stop.tolist()))
+    affine = image.affine.copy()
+    affine[:-1, -1] = image.to_world(start.astype(float))
+    return Image(image.voxels[slices], affine, image.name), slices

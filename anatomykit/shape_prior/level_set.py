@@ -1,0 +1,107 @@
+"""The level set: gradient descent on the region energy plus lambda (H(phi) - H(psi))^2 (Chan and Zhu, 2005).
+
+phi is negative inside. It lives on the frame's grid, and the frame follows it, so that it can be compared with the
+aligned training shapes. psi is the likely shape nearest to it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace, ndimage_for
+from anatomykit.compute.progress import Progress
+from anatomykit.errors import InputError
+from anatomykit.geometry.distances import dice
+from anatomykit.geometry.image import Image
+from anatomykit.shape_prior.grids import redistanced
+from anatomykit.shape_prior.kernel_pca import ShapeSpace
+from anatomykit.shape_prior.pose import Pose, Template, outline, unturned_pose
+from anatomykit.shape_prior.prior import Prior
+from anatomykit.shape_prior.region import RegionTerm
+from anatomykit.shape_prior.settings import SegmentSettings
+
+#: The width of the smoothed step H, in sizes.
+_STEP_WIDTH = 0.04
+_STEPS_PER_ROUND = 6
+#: How far beyond the smallest and largest training shape the likely shape may be scaled.
+_SIZE_SLACK = 1.1
+#: The contour has settled when its Dice with the last round's is above this.
+_SETTLED = 0.997
+
+
+@dataclass(frozen=True, eq=False)
+class Contour:
+    """`phi`, `likely` (psi) and `grey` lie on the frame's grid under `pose`."""
+
+    pose: Pose
+    phi: Array
+    likely: Array
+    grey: Array
+    rounds: int
+    settled: bool
+
+
+def evolve(
+    prior: Prior,
+    image: Image,
+    pose: Pose,
+    phi: Array,
+    region: RegionTerm,
+    settings: SegmentSettings,
+    progress: Progress,
+) -> Contour:
+    """The contour that `phi`, a signed distance map on the frame under `pose`, settles into."""
+    frame, shapes = prior.frame, prior.shapes.astype(np.float32)
+    space = None if settings.kernel == "none" else ShapeSpace(shapes, settings.kernel, settings.kernel_width)
+    width = max(_STEP_WIDTH / frame.step, 1.0)
+    likely = phi
+    for done in range(1, settings.rounds + 1):
+        progress("Evolving the contour", (done - 1) / settings.rounds)
+        if space is not None and done > 1:
+            contour = frame.placed(phi, pose)
+            pose = _followed(prior, contour, Template(Image(likely, frame.affine)), pose)
+            phi = frame.pull(contour, pose)
+        grey = frame.pull(image, pose, outside=math.nan)
+        likely = phi if space is None else space.likely(phi)
+        weight = 0.0 if space is None else settings.prior_weight
+        moved = redistanced(_descended(phi, region(grey, phi), likely, weight, settings.smoothness, width))
+        if moved is None:
+            raise InputError(
+                "the contour found no organ; start it on the organ with a rough label (--init)", image.name
+            )
+        settled, phi = dice(moved < 0, phi < 0) > _SETTLED, moved
+        if settled:
+            break
+    return Contour(pose, phi, likely, grey, done, settled)
+
+
+def plausible(prior: Prior, pose: Pose) -> Pose:
+    """The pose with its size held near the training shapes'."""
+    size = np.clip(pose.size, prior.sizes.min() / _SIZE_SLACK, prior.sizes.max() * _SIZE_SLACK)
+    return Pose(pose.centre, pose.rotation, float(size))
+
+
+def _followed(prior: Prior, contour: Image, likely: Template, last: Pose) -> Pose:
+    mask = contour.with_voxels(contour.voxels < 0)
+    pose = unturned_pose(mask)
+    return plausible(prior, pose.turned(likely.nearest_turn(outline(mask, pose), last.rotation, steps=1)))
+
+
+def _descended(phi: Array, pull: Array, likely: Array, weight: float, smoothness: float, width: float) -> Array:
+    """phi after a round of steps. Lengths are in step widths, so a fine grid and a coarse one behave alike."""
+    ndimage = ndimage_for(phi)
+    # The prior pulls back by 2 lambda H(phi), so a heavy one needs a shorter step.
+    time_step = width * min(1.0, 1.5 / max(weight, 1e-9))
+    forward = pull + 2 * weight * _inside(likely / width)
+    for _ in range(_STEPS_PER_ROUND):
+        scaled = phi / width
+        phi = phi - time_step * (forward - 2 * weight * _inside(scaled)) / (1 + scaled * scaled / 4)
+    # On a distance map the flow by curvature is diffusion, and a Gaussian takes all of its steps at once.
+    spread = math.sqrt(2 * smoothness * width * time_step * _STEPS_PER_ROUND)
+    return ndimage.gaussian_filter(phi, spread, mode="nearest", truncate=3.0) if spread else phi
+
+
+def _inside(distances: Array) -> Array:
+    """Chan and Vese's smoothed step H: 1 deep inside, and 0 far outside."""
+    return 0.5 - namespace(distances).arctan(distances) / math.pi

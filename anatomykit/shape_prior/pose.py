@@ -1,0 +1,101 @@
+"""Where a shape lies, how it is turned and how large it is. The shape frame has the centroid at 0 and a size of 1."""
+
+import dataclasses
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anatomykit.compute.arrays import ON_HOST, Array, download, namespace
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.rigid import principal_axes, rotations_by
+from anatomykit.geometry.vectors import length
+
+_OUTLINE_POINTS = 1500
+#: Keeps a round shape, whose turn is undecided, from spinning. A share of the outline's squared radius.
+_TURN_DAMPING = 0.01
+#: An organ is nearly symmetric, so a far turn is believed only if it leaves this share of the near one's misfit.
+_FAR_TURN_MISFIT = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """`size` is the side of a square or cube with the shape's area or volume."""
+
+    centre: Array = field(metadata=ON_HOST)
+    rotation: Array = field(metadata=ON_HOST)
+    size: float
+
+    @property
+    def matrix(self) -> Array:
+        """The homogeneous matrix from the shape frame to the world."""
+        matrix = np.eye(len(self.centre) + 1)
+        matrix[:-1, :-1], matrix[:-1, -1] = self.size * self.rotation, self.centre
+        return matrix
+
+    def turned(self, rotation: Array) -> "Pose":
+        return dataclasses.replace(self, rotation=rotation)
+
+
+def unturned_pose(mask: Image) -> Pose:
+    """The centroid and size of a mask that is not empty, along the world's axes."""
+    xp, axes = namespace(mask.voxels), range(mask.ndim)
+    profiles = [mask.voxels.sum(axis=tuple(set(axes) - {axis}), dtype=xp.float64) for axis in axes]
+    moments = download(xp.stack([profiles[0].sum(), *((row * xp.arange(len(row))).sum() for row in profiles)]))
+    size = float(moments[0] * mask.voxel_volume) ** (1 / mask.ndim)
+    return Pose(mask.to_world(moments[1:] / moments[0]), np.eye(mask.ndim), size)
+
+
+def outline(mask: Image, pose: Pose) -> Array:
+    """Points, (n, d), spread by area over the mask's boundary, about the pose's centre and in units of its size."""
+    xp = namespace(mask.voxels)
+    padded = xp.pad(mask.voxels, 1)
+    faces = [xp.argwhere(xp.diff(padded, axis=axis)) - 1 + xp.eye(mask.ndim)[axis] / 2 for axis in range(mask.ndim)]
+    areas = np.array([len(group) for group in faces]) / mask.spacing
+    counts = np.ceil(areas / areas.sum() * min(_OUTLINE_POINTS, sum(map(len, faces)))).astype(int).tolist()
+    chosen = [group[xp.arange(count) * len(group) // count] for group, count in zip(faces, counts, strict=True)]
+    return (mask.to_world(xp.concatenate(chosen)) - xp.asarray(pose.centre)) / pose.size
+
+
+class Template:
+    """A signed distance map in the shape frame, onto which outlines are turned."""
+
+    def __init__(self, distances: Image) -> None:
+        self._distances = distances
+        self._xp = namespace(distances.voxels)
+
+    def nearest_turn(self, points: Array, start: Array, steps: int = 12) -> Array:
+        """The pose rotation, near `start`, under which the outline best lies on the template."""
+        return download(self._descend(points, self._xp.asarray(start[None]), steps)[0][0])
+
+    def best_turn(self, points: Array, own_points: Array) -> Array:
+        """The same from any start: also tries laying the outline's axes on those of the template's `own_points`."""
+        axes, own_axes = download((principal_axes(points), principal_axes(own_points)))
+        signs = [flips for flips in itertools.product((1, -1), repeat=len(axes)) if np.prod(flips) > 0]
+        starts = np.stack([np.eye(len(axes)), *((axes * flips) @ own_axes.T for flips in signs)])
+        rotations, misfits = download(self._descend(points, self._xp.asarray(starts), 12))
+        misfits[0] *= _FAR_TURN_MISFIT
+        return rotations[misfits.argmin()]
+
+    def _descend(self, points: Array, rotations: Array, steps: int) -> tuple[Array, Array]:
+        """Gauss-Newton on the squared distances, for a batch of rotations. Returns them and their misfits."""
+        xp, dimension = self._xp, points.shape[1]
+        step = float(self._distances.spacing[0])
+        probes = xp.asarray(np.vstack([np.zeros(dimension), np.eye(dimension), -np.eye(dimension)]) * step)
+        damping = _TURN_DAMPING * (length(points) ** 2).sum() * xp.eye(1 if dimension == 2 else 3)
+        for _ in range(steps):
+            placed = points @ rotations
+            samples = self._distances.sample(placed[..., None, :] + probes) * step
+            misfits = samples[..., 0]
+            slopes = (samples[..., 1 : 1 + dimension] - samples[..., 1 + dimension :]) / (2 * step)
+            torques = _cross(placed, slopes)
+            across = torques.swapaxes(-1, -2)
+            turns = xp.linalg.solve(across @ torques + damping, across @ misfits[..., None])
+            rotations = rotations @ rotations_by(turns[..., 0])
+        return rotations, (misfits**2).mean(axis=-1)
+
+
+def _cross(first: Array, second: Array) -> Array:
+    if first.shape[-1] == 3:
+        return namespace(first).cross(first, second)
+    return first[..., :1] * second[..., 1:] - first[..., 1:] * second[..., :1]
