@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from anatomykit.phantoms.head import head, head_slice
+from anatomykit_cli import main
+from support.shared import DATA, needs_shared_data
+
+
+def displaced(image):
+    """The image turned by more than a right angle and shifted in its header, and the true transform to it."""
+    dimension = image.GetDimension()
+    centre = image.TransformIndexToPhysicalPoint([side // 2 for side in image.GetSize()])
+    if dimension == 2:
+        truth = sitk.Euler2DTransform(centre, 2.2, (14, -9))
+    else:
+        truth = sitk.Euler3DTransform(centre, 0.5, -0.4, 2.2, (14, -9, 20))
+    copy = sitk.Image(image)
+    copy.SetOrigin(truth.TransformPoint(image.GetOrigin()))
+    direction = np.reshape(truth.GetMatrix(), (dimension, -1)) @ np.reshape(image.GetDirection(), (dimension, -1))
+    copy.SetDirection(direction.ravel().tolist())
+    return copy, truth
+
+
+def written(folder, fixed, moving, *options, suffix=".nrrd"):
+    paths = [str(folder / name) for name in (f"fixed{suffix}", f"moving{suffix}", "found.tfm")]
+    sitk.WriteImage(fixed, paths[0])
+    sitk.WriteImage(moving, paths[1])
+    assert main(["register", paths[0], paths[1], "-o", paths[2], *options]) == 0
+    return sitk.ReadTransform(paths[2])
+
+
+def mean_error(image, found, truth):
+    voxels = sitk.GetArrayViewFromImage(image)
+    indices = np.argwhere(voxels > voxels.mean())[::97, ::-1].tolist()
+    points = [image.TransformIndexToPhysicalPoint(index) for index in indices]
+    return np.mean([np.linalg.norm(np.subtract(found.TransformPoint(p), truth.TransformPoint(p))) for p in points])
+
+
+@pytest.mark.parametrize(("dimension", "suffix"), [(2, ".mha"), (3, ".nii")])
+def test_simpleitk_resamples_the_moving_file_onto_the_fixed_with_the_written_transform(tmp_path, dimension, suffix):
+    phantom = head_slice("T1", 2.0) if dimension == 2 else head("T1", (4, 4, 5))
+    fixed = sitk.GetImageFromArray(phantom.voxels.squeeze())
+    fixed.SetSpacing(phantom.spacing[::-1][:dimension].tolist())
+    found = written(tmp_path, fixed, displaced(fixed)[0], suffix=suffix)
+    assert found.GetDimension() == dimension
+    resampled = sitk.Resample(sitk.ReadImage(str(tmp_path / f"moving{suffix}")), fixed, found)
+    assert np.abs(sitk.GetArrayFromImage(resampled - fixed)).mean() < 0.01 * phantom.voxels.mean()
+
+
+def test_the_figures_are_printed_as_json(tmp_path, capsys):
+    fixed = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0])
+    written(tmp_path, fixed, displaced(fixed)[0], "--json", "--method", "published", "--device", "cpu")
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["turns_degrees"] == pytest.approx({"R": 0, "A": 0, "S": -np.degrees(2.2)}, abs=0.5)
+    assert (figures["device"], figures["warnings"]) == ("cpu", [])
+
+
+def test_a_blank_file_is_one_line_of_error_and_no_output(tmp_path, capsys):
+    blank, output = tmp_path / "blank.nrrd", tmp_path / "found.tfm"
+    sitk.WriteImage(sitk.Image(9, 9, 9, sitk.sitkInt16), str(blank))
+    assert main(["register", str(blank), str(blank), "-o", str(output)]) == 2
+    assert capsys.readouterr().err == "anatomykit: blank.nrrd: it is blank: every voxel has the same value\n"
+    assert not output.exists()
+
+
+@needs_shared_data
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_the_published_method_lays_a_real_t2_on_its_t1(tmp_path, dimension):
+    fixed, moving = (sitk.ReadImage(str(DATA / "volumes" / f"icbm152_{name}.nrrd")) for name in ("t1", "t2"))
+    if dimension == 2:
+        fixed, moving = fixed[:, :, 45], moving[:, :, 45]
+    moving, truth = displaced(moving)
+    assert mean_error(fixed, written(tmp_path, fixed, moving, "--method", "published"), truth) < 1.5
+
+
+@needs_shared_data
+def test_a_pet_stays_on_the_ct_of_its_own_scan(tmp_path):
+    ct, pet = (sitk.ReadImage(str(DATA / "volumes" / f"thigh_{name}.nrrd")) for name in ("ct", "pet"))
+    assert mean_error(pet, written(tmp_path, ct, pet), sitk.Transform(3, sitk.sitkIdentity)) < 2

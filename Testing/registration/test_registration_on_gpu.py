@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from anatomykit.compute.devices import run_method
+from anatomykit.phantoms.head import EXAMPLE_MOTION, head, head_slice, target_error
+from anatomykit.registration.register import register
+from anatomykit.registration.settings import RegistrationSettings
+from support.device import gpu_variants
+
+
+def slices():
+    quarter_turn = np.array([[0.0, -1, 0, 5], [1, 0, 0, -8], [0, 0, 1, 0], [0, 0, 0, 1]])
+    padded = head_slice("CT", 2.0, quarter_turn)
+    padded.voxels[0, :3], padded.voxels[0, -1] = -3024, np.nan
+    return head_slice("T1", 0.5), padded
+
+
+def volumes():
+    return head("T1", 5.0), head("T2", 5.0, EXAMPLE_MOTION)
+
+
+@gpu_variants
+@pytest.mark.parametrize(("pair", "method"), [(slices, "published"), (slices, "default"), (volumes, "default")])
+def test_the_whole_job_runs_on_the_gpu_with_no_host_stage_and_agrees_with_the_cpu(gpu, pair, method):
+    images = pair()
+    expected = run_method(register, images, RegistrationSettings(method=method, device="cpu"))
+    with gpu(host_stages=()):
+        found = run_method(register, images, RegistrationSettings(method=method, device="gpu"))
+    assert found.device == "gpu"
+    assert target_error(np.linalg.inv(expected.matrix) @ found.matrix) < 0.1
+    assert found.figures["edge_rms_mm"] == pytest.approx(expected.figures["edge_rms_mm"], rel=0.05)

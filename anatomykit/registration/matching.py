@@ -1,0 +1,29 @@
+"""ICP between two images' edge points (step 6 of the paper's method)."""
+
+from anatomykit.compute.arrays import Array
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.progress import Progress
+from anatomykit.geometry.icp import iterate_closest_points
+from anatomykit.geometry.rigid import Rigid
+from anatomykit.geometry.vectors import length
+
+_TRIAL_POINTS, _TRIAL_ITERATIONS, _TRIAL_SLACK = 600, 40, 0.5
+#: Iterations between two chances to cancel.
+_BURST = 20
+#: ICP has settled when no point moves by this share of the anatomy's radius.
+_SETTLED = 5e-5
+
+
+def best_match(points: Array, target: NeighbourIndex, starts: Rigid, iterations: int, progress: Progress) -> Rigid:
+    """Try a batch of starts on the first few of the shuffled `points`, then fit them all from the closest match."""
+    tolerance = _SETTLED * float(length(points - points.mean(axis=0)).mean())
+    progress("Trying the starts", 0.0)
+    poses, distances = iterate_closest_points(
+        points[:_TRIAL_POINTS], target, starts, iterations=_TRIAL_ITERATIONS, tolerance=tolerance, slack=_TRIAL_SLACK
+    )
+    pose = poses[int(distances.argmin())]
+    for done in range(0, iterations, _BURST):
+        progress("Matching edges", 0.3 + 0.7 * done / iterations)
+        count = min(_BURST, iterations - done)
+        pose, _ = iterate_closest_points(points, target, pose, iterations=count, tolerance=tolerance)
+    return pose

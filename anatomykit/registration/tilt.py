@@ -1,0 +1,71 @@
+"""An image's centroid and tilt (sections 1.2 and 1.3 of the paper), and the poses that match two images' own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.rigid import Rigid
+from anatomykit.geometry.vectors import dot, unit
+from anatomykit.registration.foreground import positions
+
+_MOST_ROUNDS = 300
+#: A slope has no direction, so each axis may be reversed, in the ways that leave a rotation.
+_REVERSALS = {2: [(1, 1), (-1, -1)], 3: [(1, 1, 1), (-1, -1, 1), (-1, 1, -1), (1, -1, -1)]}
+
+
+@dataclass(frozen=True, eq=False)
+class Tilt:
+    """`centroid`, (d,), is in the world. `axes`, (d, d), is a rotation whose first column joins the two clusters."""
+
+    centroid: Array
+    axes: Array
+
+
+def tilt_of(image: Image, mask: Image) -> Tilt:
+    """The centroid from the foreground's moments, and the axes from 2-means on its coordinates."""
+    xp = namespace(image.voxels)
+    points = positions(mask)
+    mass = (image.voxels[mask.voxels] - image.voxels.min()).astype(xp.float64)
+    centroid = mass @ points / mass.sum()
+    # On an exact lattice, 2-means stalls wherever its boundary falls between two rows of voxels.
+    scatter = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape) @ image.affine[:-1, :-1].T
+    centred = points + xp.asarray(scatter) - centroid
+    # The paper's halves can be mirror images, which 2-means never leaves, so the voxels are listed along each axis.
+    orders = [xp.argsort(indices, kind="stable") for indices in xp.nonzero(mask.voxels)]
+    first = _line_between_clusters(centred, orders)
+    if image.ndim == 2:
+        return Tilt(centroid, xp.stack([first, xp.stack([-first[1], first[0]])], axis=1))
+    second = _line_between_clusters(centred - (centred @ first)[:, None] * first, orders)
+    return Tilt(centroid, xp.stack([first, second, xp.cross(first, second)], axis=1))
+
+
+def two_means(points: Array) -> Array:
+    """Two cluster centres, (2, d), by Lloyd's iteration from the means of the points' first and second halves."""
+    xp = namespace(points)
+    total = points.sum(axis=0)
+    in_second = xp.arange(len(points)) >= len(points) // 2
+    for _ in range(_MOST_ROUNDS):
+        members = in_second.astype(points.dtype)
+        count, second_total = members.sum(), members @ points
+        first, second = (total - second_total) / (len(points) - count), second_total / count
+        in_second, before = points @ (second - first) > (second + first) @ (second - first) / 2, in_second
+        if bool((in_second == before).all()):
+            break
+    return xp.stack([first, second])
+
+
+def kmeans_poses(fixed: Tilt, moving: Tilt) -> Rigid:
+    """The motions, two in 2D and four in 3D, that lay the moving centroid and axes on the fixed ones."""
+    xp = namespace(fixed.axes)
+    reversals = xp.asarray(np.array(_REVERSALS[len(fixed.axes)], float))
+    return Rigid.about((fixed.axes * reversals[:, None, :]) @ moving.axes.T, moving.centroid, fixed.centroid)
+
+
+def _line_between_clusters(points: Array, orders: list[Array]) -> Array:
+    """The direction between the two centres, for the order of the points that ends in the tightest clusters."""
+    centres = namespace(points).stack([two_means(points[order]) for order in orders]) - points.mean(axis=0)
+    # About the mean, this product is minus the variance that the split explains.
+    first, second = centres[int(dot(centres[:, 0], centres[:, 1]).argmin())]
+    return unit(second - first)
