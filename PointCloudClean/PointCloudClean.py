@@ -30,6 +30,7 @@ from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.markups import add_markups
 from anatomykit.scene.models import add_model, read_polymesh
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, scene_of
+from anatomykit.ui.samples import offer_example
 
 _GPU_FROM_POINTS = 500_000
 
@@ -49,10 +50,18 @@ class PointCloudClean(ScriptedLoadableModule):
             "Follows a Chinese-language paper on outlier detection in point clouds reconstructed from images, by "
             "grid connectivity, boundary matching and k-means on colour."
         )
+        offer_example(self, "Head scan with outliers")
 
 
 class PointCloudCleanWidget(ScriptedLoadableModuleWidget):
-    pass
+    def setup(self) -> None:
+        super().setup()
+        from anatomykit.ui.cleaning import clean_panel
+
+        self.panel = clean_panel(self.layout, PointCloudCleanLogic())
+
+    def cleanup(self) -> None:
+        self.panel.close()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
