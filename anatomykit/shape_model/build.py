@@ -11,11 +11,10 @@ from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
-from anatomykit.geometry.vectors import dot
 from anatomykit.report import Report
 from anatomykit.shape_model.freeform import FreeFormDeformation
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.poses import best_poses, starts_on_whole
+from anatomykit.shape_model.poses import best_poses, rms_radius, starts_on_whole
 from anatomykit.shape_model.settings import PUBLISHED_VARIANCE_PERCENT, BuildSettings
 from anatomykit.shape_model.statistics import align_shapes, principal_components
 from anatomykit.shape_model.template import check_training_set
@@ -78,11 +77,6 @@ def _samples(mesh: Mesh, count: int = 0) -> Array:
 
 def _placed_on(outline: Array, samples: Array) -> tuple[Array, float]:
     """The samples moved and scaled onto the template's, and the scale that was applied."""
-    scale = _radius(outline) / _radius(samples)
+    scale = rms_radius(outline) / rms_radius(samples)
     scaled = samples * scale
     return best_poses(scaled, outline[:_POSE_SAMPLES], starts_on_whole(scaled, outline))[0].apply(scaled), scale
-
-
-def _radius(points: Array) -> float:
-    offsets = points - points.mean(axis=0)
-    return float(dot(offsets, offsets).mean()) ** 0.5

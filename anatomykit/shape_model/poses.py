@@ -7,7 +7,7 @@ from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.icp import iterate_closest_points
 from anatomykit.geometry.rigid import Rigid, principal_axes
 from anatomykit.geometry.sampling import farthest_points
-from anatomykit.geometry.vectors import length
+from anatomykit.geometry.vectors import dot, length
 
 _PATCHES = 8
 #: Each round's points, iterations and surviving poses.
@@ -24,8 +24,8 @@ def starts_on_whole(points: Array, surface: Array) -> Rigid:
 def starts_anywhere(points: Array, surface: Array) -> Rigid:
     """Starts for points that may cover only a part: on the whole surface, and on patches as wide as the points."""
     xp = namespace(points)
-    width = length(points - points[farthest_points(points, 1)]).max()
-    patches = [surface[length(surface - anchor) <= width] for anchor in surface[farthest_points(surface, _PATCHES)]]
+    anchors = surface[farthest_points(surface, _PATCHES)]
+    patches = [_patch(surface, anchor, rms_radius(points)) for anchor in anchors]
     parts = [patch for patch in patches if len(patch) < _NEARLY_WHOLE * len(surface)]
     # The axes of a few points or of a round patch say little, so 60 even turns are tried too.
     starts = [starts_on_whole(points, surface), *(_starts(points, patch, "I") for patch in (surface, *parts))]
@@ -42,6 +42,21 @@ def best_poses(points: Array, surface: Array, starts: Rigid) -> Rigid:
         poses, errors = iterate_closest_points(points[:count], index, poses, iterations=iterations, tolerance=0)
         poses = poses[xp.argsort(errors)[:survivors]]
     return poses
+
+
+def rms_radius(points: Array) -> float:
+    offsets = points - points.mean(axis=0)
+    return float(dot(offsets, offsets).mean()) ** 0.5
+
+
+def _patch(surface: Array, anchor: Array, radius: float) -> Array:
+    """The samples around the anchor, as many as keep their RMS radius within `radius`."""
+    xp = namespace(surface)
+    ordered = surface[xp.argsort(length(surface - anchor))]
+    offsets, counts = ordered - anchor, xp.arange(1, len(surface) + 1)
+    centres = xp.cumsum(offsets, axis=0) / counts[:, None]
+    variances = xp.cumsum(dot(offsets, offsets)) / counts - dot(centres, centres)
+    return ordered[: int((variances <= radius**2).sum())]
 
 
 def _starts(points: Array, surface: Array, group: str) -> Rigid:
