@@ -7,6 +7,9 @@ from anatomykit.geometry.vectors import dot, length
 from anatomykit.parts.regions import Regions, area_means
 from anatomykit.parts.surface import Surface, side_ends
 
+#: A cut seeks out every dent, so its hollows are judged on smoothed normals.
+_SMOOTHING_ROUNDS = 3
+
 
 def part_areas(surface: Surface, labels: Array, count: int) -> Array:
     return sum_by(labels, surface.faces.areas, count) * surface.size**2
@@ -36,4 +39,4 @@ def concave_share(regions: Regions, labels: Array) -> float | None:
     if len(crossings) == 0:
         return None
     borders = regions.borders[crossings]
-    return float((borders * (regions.bends[crossings] < 0)).sum() / borders.sum())
+    return float((borders * (regions.smoothed(_SMOOTHING_ROUNDS).bends[crossings] < 0)).sum() / borders.sum())

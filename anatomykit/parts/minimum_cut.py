@@ -53,8 +53,8 @@ def _nearest_boundaries(regions: Regions, labels: Array, seeds: Array, crossings
     xp = namespace(labels)
     first, second = regions.first[crossings], regions.second[crossings]
     pairs = xp.minimum(labels[first], labels[second]) * len(seeds) + xp.maximum(labels[first], labels[second])
-    pair_at = xp.full(len(labels), -1)
-    xp.maximum.at(pair_at, xp.concatenate([first, second]), xp.concatenate([pairs, pairs]))
+    pair_at = xp.full(len(labels), -1, dtype=xp.int32)
+    xp.maximum.at(pair_at, xp.concatenate([first, second]), xp.tile(pairs.astype(xp.int32), 2))
     distances, nearest = regions.graph.nearest_source(xp.flatnonzero(pair_at >= 0), 2 * width)
     # The deeper half of a small part stays, or the cheapest cut would be a ring round its seed.
     depths = max_by(labels + 1, xp.minimum(distances, 2 * width), len(seeds) + 1)[labels + 1]

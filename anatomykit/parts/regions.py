@@ -1,12 +1,12 @@
 """A surface as a graph of regions, which are its faces or patches of them, and labellings of that graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.groups import sum_by
-from anatomykit.geometry.vectors import dot, length
+from anatomykit.geometry.vectors import dot, length, unit
 
 UNCLAIMED = -1
 #: Gives a group of faces with no area a mean too.
@@ -49,6 +49,14 @@ class Regions:
     def shells(self) -> tuple[int, Array]:
         """The number of separate surfaces, and each region's."""
         return connected_components(len(self), self.first, self.second)
+
+    def smoothed(self, rounds: int) -> "Regions":
+        """The same regions, with each normal averaged with its neighbours' this many times."""
+        normals, count = self.normals, len(self)
+        for _ in range(rounds):
+            around = sum_by(self.first, normals[self.second], count) + sum_by(self.second, normals[self.first], count)
+            normals = unit(normals + around)
+        return replace(self, normals=normals)
 
     def crossings(self, labels: Array) -> Array:
         """The links on the boundaries between labels."""

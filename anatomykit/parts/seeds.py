@@ -13,7 +13,7 @@ from anatomykit.parts.surface import Surface
 _FARTHEST_SEED = 0.3
 
 
-def faces_under(surface: Surface, seeds: PointCloud) -> Array:
+def faces_under(surface: Surface, polygons: Array | None, seeds: PointCloud) -> Array:
     """The face nearest to each placed seed."""
     xp = namespace(seeds.points)
     if len(seeds.points) == 0 or not xp.isfinite(seeds.points).all():
@@ -22,7 +22,8 @@ def faces_under(surface: Surface, seeds: PointCloud) -> Array:
     if (farthest := float(closest.distances.max())) > _FARTHEST_SEED:
         number = int(closest.distances.argmax()) + 1
         raise InputError(f"seed {number} lies {farthest * surface.size:.3g} mm from the surface", seeds.name)
-    if len(xp.unique(closest.faces)) < len(seeds.points):
+    marked = closest.faces if polygons is None else polygons[surface.input_of_face[closest.faces]]
+    if len(xp.unique(marked)) < len(seeds.points):
         raise InputError("two seeds lie on the same face", seeds.name)
     return closest.faces.astype(xp.int64)
 
@@ -38,10 +39,10 @@ def choose_seeds(regions: Regions, salient: SalientPoints, placed: Array, count:
         count = len(placed) if len(placed) > 1 else max(len(seeds), len(salient.cores) + len(salient.tips))
     if not serial and len(placed) == 0:
         seeds = xp.concatenate([seeds, salient.tips])
-    while len(seeds) < count:
+    while len(seeds) < min(count, len(regions)):
         gaps = regions.graph.nearest_source(seeds)[0]
-        gaps[seeds] = -1
         gaps = xp.where(xp.isfinite(gaps), gaps, 0)  # Specks come last.
+        gaps[seeds] = -1
         seeds = xp.concatenate([seeds, gaps.argmax(keepdims=True)])
     return seeds[:count]
 

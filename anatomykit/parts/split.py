@@ -51,18 +51,22 @@ def split_mesh(
     surface = clean_surface(mesh, progress.part(0, 0.3))
     faces = surface.faces
     progress("Making patches", 0.3)
-    placed = xp.zeros(0, dtype=xp.int64) if seeds is None else faces_under(surface, seeds)
+    placed = xp.zeros(0, dtype=xp.int64) if seeds is None else faces_under(surface, polygons, seeds)
     patches = coarsen(faces, PATCH_WIDTH, placed, progress.part(0.3, 0.55))
     coarse, starts = _published(surface, patches, patches.patch_of[placed], settings, progress.part(0.55, 0.7))
     width = min(PATCH_WIDTH, settings.cut_band)
-    labels = coarse[patches.patch_of]
-    labels = refine(faces, labels, patches.sites[starts], crease_capacities(faces), width, progress.part(0.7, 0.95))
+    labels, seed_faces = coarse[patches.patch_of], patches.sites[starts]
+    labels = refine(faces, labels, seed_faces, crease_capacities(faces), width, progress.part(0.7, 0.95))
     progress("Measuring parts", 0.95)
     loose_area = float((faces.areas * (labels == UNCLAIMED)).sum())
     labels = _with_loose_shells(patches, coarse, labels)[surface.face_of_input]
     if polygons is not None:
-        labels = labels[xp.searchsorted(polygons, polygons)]
-    return _measured(surface, labels, len(starts), concave_share(patches.regions, coarse), loose_area)
+        labels = _whole_polygons(labels, polygons, surface.input_of_face[seed_faces])
+    # A part whose seed shares a polygon with an earlier one can be left with no face.
+    used, labels = xp.unique(labels, return_inverse=True)
+    if settings.parts is not None and len(used) < settings.parts:
+        raise InputError(f"it has too few faces for {settings.parts} parts", mesh.name)
+    return _measured(surface, labels.astype(xp.int32), len(used), concave_share(patches.regions, coarse), loose_area)
 
 
 def _published(
@@ -70,8 +74,6 @@ def _published(
 ) -> tuple[Array, Array]:
     """Each patch's part, and each part's seed patch."""
     regions = patches.regions
-    if settings.parts is not None and settings.parts > len(regions):
-        raise InputError(f"it has too few faces for {settings.parts} parts", surface.mesh.name)
     serial = settings.form == "serial" or (settings.form == "auto" and len(placed) > 0)
     progress("Finding tips", 0.0)
     seeds = choose_seeds(regions, salient_points(regions, settings.tip_rings), placed, settings.parts, serial)
@@ -101,10 +103,16 @@ def _with_loose_shells(patches: Patches, coarse: Array, labels: Array) -> Array:
     return xp.where(labels == UNCLAIMED, coarse[held[nearest[closest]]][shell][patches.patch_of], labels)
 
 
-def _measured(surface: Surface, labels: Array, count: int, concave: float | None, loose_area: float) -> Split:
+def _whole_polygons(labels: Array, polygons: Array, seed_triangles: Array) -> Array:
+    """Each polygon takes the label of the first seed on it, or else of its first triangle."""
     xp = namespace(labels)
-    on_surface = xp.zeros(len(surface.faces), dtype=labels.dtype)
-    xp.maximum.at(on_surface, surface.face_of_input, labels)
+    turns = xp.full(len(labels), xp.inf)
+    turns[seed_triangles] = xp.arange(len(seed_triangles))
+    return labels[argmin_by(polygons, turns, int(polygons[-1]) + 1)[polygons]]
+
+
+def _measured(surface: Surface, labels: Array, count: int, concave: float | None, loose_area: float) -> Split:
+    on_surface = labels[surface.input_of_face]
     figures: dict[str, float] = {"parts": count, "shells": surface.faces.shells[0]}
     warnings = []
     if concave is not None:
@@ -114,7 +122,7 @@ def _measured(surface: Surface, labels: Array, count: int, concave: float | None
     if loose_area > _NOTABLE_LOOSE_AREA:
         warnings.append(f"Separate pieces with {loose_area:.0%} of the area had no seed, and joined the nearest part.")
     return Split(
-        labels=labels.astype(xp.int32),
+        labels=labels,
         areas=part_areas(surface, on_surface, count),
         volumes=part_volumes(surface, on_surface, count),
         figures=figures,

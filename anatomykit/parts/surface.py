@@ -5,7 +5,7 @@ from functools import cached_property
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.graphs import connected_components
-from anatomykit.compute.groups import sum_by
+from anatomykit.compute.groups import argmin_by, sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import InputError
@@ -13,18 +13,23 @@ from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.parts.regions import Regions, area_means
 
+#: Exporters that round each face by itself leave seams. Those narrower than this share of the size are closed.
+_SEAM_WIDTH = 1e-5
+_SEAM_NEIGHBOURS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:
     """A welded mesh that faces outwards, has area 1 and lies along its principal axes, so pose and unit drop out.
 
     Side 3f + c runs from corner c of face f to the next. `joins`, (2, links), pairs the sides that lie on one edge.
-    `face_of_input` is the face that stands for each input face.
+    Collapsed and repeated input faces are left out, and `face_of_input` gives them the nearest face that is not.
     """
 
     mesh: Mesh
     faces: Regions
     joins: Array
+    input_of_face: Array
     face_of_input: Array
     centroid: Array
     axes: Array
@@ -33,9 +38,7 @@ class Surface:
     @cached_property
     def is_rim(self) -> Array:
         """Whether each side lies on the rim of a hole."""
-        is_rim = namespace(self.joins).ones(self.mesh.faces.size, dtype=bool)
-        is_rim[self.joins.ravel()] = False
-        return is_rim
+        return _is_rim(self.mesh.faces, self.joins)
 
     def from_world(self, points: Array) -> Array:
         return (points - self.centroid) @ self.axes / self.size
@@ -56,6 +59,10 @@ def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
         raise InputError("its faces have no area", mesh.name)
     progress("Joining faces", 0.3)
     kept, joins, is_manifold = _distinct_faces(welded)
+    if (stitched := _stitched(welded, welded.faces[kept], joins)) is not None:
+        progress("Closing seams", 0.45)
+        welded = stitched
+        kept, joins, is_manifold = _distinct_faces(welded)
     distinct = welded if len(kept) == len(welded.faces) else Mesh(welded.vertices, welded.faces[kept], mesh.name)
     progress("Turning faces outwards", 0.6)
     is_turned = _faces_inwards(distinct, joins[:, is_manifold])
@@ -72,7 +79,7 @@ def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
         second=joins[1] // 3,
         borders=length(heads - tails),
     )
-    return Surface(upright, faces, joins, _stand_ins(welded, kept), centroid, axes, size)
+    return Surface(upright, faces, joins, kept, _stand_ins(welded, kept), centroid, axes, size)
 
 
 def _distinct_faces(mesh: Mesh) -> tuple[Array, Array, Array]:
@@ -104,6 +111,28 @@ def _joins(faces: Array, vertex_count: int) -> tuple[Array, Array]:
     is_repeat = xp.pad(xp.diff(edges[order]) == 0, 1)
     places = xp.flatnonzero(is_repeat)
     return xp.stack([order[places - 1], order[places]]), ~(is_repeat[places - 1] | is_repeat[places + 1])
+
+
+def _is_rim(faces: Array, joins: Array) -> Array:
+    is_rim = namespace(joins).ones(faces.size, dtype=bool)
+    is_rim[joins.ravel()] = False
+    return is_rim
+
+
+def _stitched(mesh: Mesh, faces: Array, joins: Array) -> Mesh | None:
+    """The mesh with rim vertices merged where only rounding parts them, or None if there are none such."""
+    xp = namespace(joins)
+    rim = xp.unique(faces.ravel()[_is_rim(faces, joins)])
+    if len(rim) == 0:
+        return None
+    gaps, near = NeighbourIndex(mesh.vertices[rim]).query(mesh.vertices[rim], min(len(rim), _SEAM_NEIGHBOURS))
+    rows, columns = xp.nonzero(gaps < _SEAM_WIDTH * mesh.size)
+    count, group = connected_components(len(rim), rows, near[rows, columns])
+    if count == len(rim):
+        return None
+    renumbered = xp.arange(len(mesh.vertices))
+    renumbered[rim] = rim[argmin_by(group, xp.zeros(len(rim)), count)][group]
+    return Mesh(mesh.vertices, renumbered[mesh.faces], mesh.name)
 
 
 def _faces_inwards(mesh: Mesh, joins: Array) -> Array:

@@ -1,0 +1,165 @@
+import functools
+import json
+
+import numpy as np
+import pytest
+import slicer
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkIOGeometry import vtkSTLWriter
+from vtkmodules.vtkIOLegacy import vtkPolyDataReader
+from vtkmodules.vtkIOPLY import vtkPLYReader, vtkPLYWriter
+from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
+
+import MeshMeanShift
+from anatomykit.errors import InputError
+from anatomykit.files.polydata import to_polydata
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.polymesh import LABEL, PolyMesh
+from anatomykit.parts.agreement import parts_found
+from anatomykit.phantoms.branches import hand
+from anatomykit.phantoms.implicit import blend, ellipsoid
+from anatomykit.scene.markups import add_markups
+from anatomykit.scene.models import add_model, read_mesh, read_polymesh
+from anatomykit.scene.nodes import Segment
+from anatomykit.scene.segments import add_segmentation
+from anatomykit.scene.tables import read_table
+from anatomykit_cli import main
+from support.scenes import PARENT_KINDS, fingerprint, moved, node_ids, parent_transform, restored, rigid_matrix, through
+
+split = MeshMeanShift.MeshMeanShiftLogic().split
+PALM_AND_FOREARM = np.array([[0.0, 12, 60], [0, 18, -60]])
+
+
+@functools.cache
+def small_hand():
+    return hand(faces=8000)
+
+
+def add_hand(scene, vertices=None):
+    mesh = small_hand().mesh
+    return add_model(scene, PolyMesh.of_mesh(mesh if vertices is None else mesh.moved(vertices)), "Hand")
+
+
+def write_hand(path, writer=vtkPLYWriter):
+    writer = writer()
+    writer.SetInputData(to_polydata(PolyMesh.of_mesh(small_hand().mesh)))
+    writer.SetFileName(str(path))
+    writer.SetFileTypeToBinary()
+    writer.Write()
+    return str(path)
+
+
+def test_the_self_test_passes():
+    MeshMeanShift.MeshMeanShiftTest().runTest()
+    slicer.mrmlScene.Clear()
+
+
+def test_quads_keep_their_order_and_arrays_and_get_colours_a_legend_and_a_table(scene):
+    shape = small_hand()
+    quads = shape.mesh.faces.reshape(-1, 6)[:, [0, 1, 2, 5]]
+    order = {"order": np.arange(len(quads))}
+    surface = PolyMesh(shape.mesh.vertices, quads.ravel(), np.arange(0, quads.size + 1, 4), face_data=order)
+    node = add_model(scene, surface, "Hand")
+    before = fingerprint(node)
+    outputs = split(node)
+    result, table, display = read_polymesh(outputs.model), read_table(outputs.table), outputs.model.GetDisplayNode()
+    assert fingerprint(node) == before
+    assert np.array_equal(result.points, surface.points) and np.array_equal(result.corners, surface.corners)
+    assert np.array_equal(result.face_data["order"], order["order"])
+    assert np.array_equal(result.face_data["part"], outputs.labels)
+    assert parts_found(outputs.labels, shape.labels[::2]) == 7
+    assert (outputs.model.GetName(), display.GetActiveScalarName()) == ("Hand parts", "part")
+    assert display.GetScalarVisibility()
+    assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(outputs.model).GetVisibility()
+    assert table["Area (mm2)"] == pytest.approx(np.bincount(outputs.labels.repeat(2), shape.mesh.face_areas))
+    assert table["Volume (ml)"].sum() == pytest.approx(shape.mesh.volume / 1000, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", PARENT_KINDS)
+def test_inputs_under_a_parent_transform_give_the_same_world_result(scene, kind):
+    vertices = small_hand().mesh.vertices
+    parent = parent_transform(scene, kind, vertices)
+    mesh, seeds = add_hand(scene), add_markups(scene, PolyMesh(PALM_AND_FOREARM), "Seeds")
+    for node in (mesh, seeds):
+        node.SetAndObserveTransformNodeID(parent.GetID())
+    before = [fingerprint(mesh), fingerprint(seeds)]
+    world, world_seeds = (through(parent.GetTransformToParent(), points) for points in (vertices, PALM_AND_FOREARM))
+    expected = split(add_hand(scene, world), add_markups(scene, PolyMesh(world_seeds), "World"), parts=7)
+    found = split(mesh, seeds, parts=7)
+    assert [fingerprint(mesh), fingerprint(seeds)] == before
+    assert found.model.GetParentTransformNode() is None
+    assert np.allclose(slicer.util.arrayFromModelPoints(found.model), world, atol=1e-6)
+    assert np.array_equal(found.labels, expected.labels)
+
+
+def test_seeds_name_their_parts(scene):
+    names = ["Hand", "Forearm"]
+    seeds = add_markups(scene, PolyMesh(PALM_AND_FOREARM, point_data={LABEL: np.array(names)}), "Seeds")
+    outputs = split(add_hand(scene), seeds)
+    colours = outputs.model.GetDisplayNode().GetColorNode()
+    assert read_table(outputs.table)["Name"].tolist() == [colours.GetColorName(part) for part in (0, 1)] == names
+    assert np.mean(outputs.labels == (small_hand().labels == 1)) > 0.97
+
+
+@pytest.mark.parametrize("store", [lambda image: image, restored], ids=["as made", "permuted and flipped"])
+def test_a_segment_on_an_oblique_anisotropic_grid_parts_at_its_neck(scene, store):
+    affine, pose = np.diag([1.0, 1.2, 1.6, 1]), rigid_matrix()
+    centres = np.array([[14.0, 14, 14], [31, 14, 14]])
+    image = Image(np.zeros((46, 24, 18), np.uint8), affine)
+    inside = blend([ellipsoid(centre, [10] * 3) for centre in centres], 0.2)
+    image = image.with_voxels((inside(image.to_world(np.moveaxis(np.indices((46, 24, 18)), 0, -1))) < 0).view(np.uint8))
+    node = add_segmentation(scene, store(moved(image, pose)), "Bones", {1: "Pair"})
+    ends = centres + np.array([[-8, 0, 0], [8, 0, 0]])
+    seeds = add_markups(scene, PolyMesh(ends @ pose[:3, :3].T + pose[:3, 3]), "Seeds")
+    before = fingerprint(node)
+    outputs = split(Segment(node, "Pair"), seeds)
+    past_neck = (read_mesh(outputs.model).face_centres - pose[:3, 3]) @ pose[:3, 0] > centres[:, 0].mean()
+    assert fingerprint(node) == before
+    assert outputs.model.GetName() == "Pair parts"
+    assert np.mean(outputs.labels == past_neck) > 0.97
+
+
+def test_a_refused_job_adds_nothing_to_the_scene(scene):
+    cloud, mesh = add_model(scene, PolyMesh(np.eye(3)), "Cloud"), add_hand(scene)
+    far = add_markups(scene, PolyMesh(np.full((1, 3), 900.0)), "Far")
+    before = node_ids(scene)
+    with pytest.raises(InputError, match="Cloud: it has no faces"):
+        split(cloud)
+    with pytest.raises(InputError, match="Far: seed 1 lies"):
+        split(mesh, far)
+    assert node_ids(scene) == before
+
+
+def test_the_command_writes_one_label_for_each_face_of_an_stl(tmp_path, capsys):
+    source, output = write_hand(tmp_path / "hand.stl", vtkSTLWriter), tmp_path / "labels.seg"
+    assert main(["parts", source, "--parts", "7", "-o", str(output), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["parts"] == 7
+    assert parts_found(np.loadtxt(output, int), small_hand().labels) == 7
+
+
+@pytest.mark.parametrize(
+    ("suffix", "reader"), [(".vtp", vtkXMLPolyDataReader), (".vtk", vtkPolyDataReader), (".ply", vtkPLYReader)]
+)
+def test_a_labelled_mesh_overlays_its_input_in_plain_vtk(tmp_path, suffix, reader):
+    shape, output, seeds = small_hand(), tmp_path / f"parts{suffix}", tmp_path / "seeds.xyz"
+    np.savetxt(seeds, PALM_AND_FOREARM)
+    assert main(["parts", write_hand(tmp_path / "hand.ply"), "--seeds", str(seeds), "-o", str(output)]) == 0
+    reader = reader()
+    reader.SetFileName(str(output))
+    reader.Update()
+    written = reader.GetOutput()
+    assert np.allclose(vtk_to_numpy(written.GetPoints().GetData()), shape.mesh.vertices, atol=1e-4)
+    assert np.array_equal(vtk_to_numpy(written.GetPolys().GetConnectivityArray()), shape.mesh.faces.ravel())
+    assert np.mean(read_polymesh(output).face_data["part"] == (shape.labels == 1)) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "message"),
+    [("cloud.xyz", "labels.seg", "cloud.xyz: it has no faces"), ("hand.ply", "parts.stl", "use .seg, .vtp")],
+)
+def test_the_command_refuses_bad_input_and_writes_nothing(tmp_path, capsys, source, output, message):
+    np.savetxt(tmp_path / "cloud.xyz", np.eye(3))
+    write_hand(tmp_path / "hand.ply")
+    assert main(["parts", str(tmp_path / source), "-o", str(tmp_path / output)]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / output).exists()

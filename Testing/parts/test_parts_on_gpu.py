@@ -1,0 +1,41 @@
+import functools
+
+import numpy as np
+import pytest
+
+from anatomykit.compute.devices import run_method
+from anatomykit.geometry.cloud import PointCloud
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.parts.settings import SplitSettings
+from anatomykit.parts.split import split_mesh
+from anatomykit.phantoms.branches import hand
+from support.device import gpu_variants
+
+HOST_STAGES = {"merging tips", "minimum cut"}
+
+
+@functools.cache
+def untidy_hand():
+    """Open, wound both ways, with a seam, repeated and collapsed faces and a speck."""
+    mesh = hand(faces=8000).mesh
+    faces = mesh.faces[mesh.face_centres[:, 2] > -80]
+    faces[::3] = faces[::3, ::-1]
+    speck = len(mesh.vertices) + np.arange(3)
+    seam = mesh.vertices[faces[-1, 0]] + 1e-5
+    faces[-1, 0] = speck[-1] + 1
+    return Mesh(np.vstack([mesh.vertices, np.eye(3) + 100, seam]), np.vstack([faces, faces[:5], [0, 0, 1], speck]))
+
+
+@gpu_variants
+@pytest.mark.parametrize("form", ["parallel", "serial"])
+def test_the_gpu_finds_the_same_parts_as_the_cpu(gpu, form):
+    mesh = untidy_hand()
+    seeds = PointCloud(np.array([[0.0, 10, 60]])) if form == "serial" else None
+    inputs = [mesh, np.arange(len(mesh.faces)), seeds]
+    expected = run_method(split_mesh, inputs, SplitSettings(device="cpu", method="published", form=form))
+    with gpu(host_stages=HOST_STAGES):
+        found = run_method(split_mesh, inputs, SplitSettings(device="gpu", method="published", form=form))
+    assert found.device == "gpu"
+    assert found.figures["parts"] == expected.figures["parts"] == 7
+    assert np.mean(found.labels == expected.labels) > 0.99
+    assert found.volumes == pytest.approx(expected.volumes, rel=0.05)
