@@ -73,17 +73,24 @@ class Activity:
         self.resume()
 
     def resume(self) -> None:
-        while self._waiting and not self.busy:
+        """Do one waiting action only, so that a tracker's endless stream of points lets the application run."""
+        if self._waiting and not self.busy:
             self._waiting.pop(next(iter(self._waiting)))()
 
     def stop(self, reason: str = "Cancelled.") -> None:
         self._stop_reason = reason
         self._waiting.clear()
 
+    def check(self) -> None:
+        """Raise `Cancelled` if the user has given a reason to stop."""
+        gone = (f"Stopped, because {node.GetName()} was deleted." for node in self._needed if node.GetScene() is None)
+        if reason := self._stop_reason or next(gone, None):
+            raise Cancelled(reason)
+
     def __call__(self, work: Callable[[Progress], Answer], /) -> Answer:
         if not self.busy:  # A script is using the panel's Logic.
             return work(Progress())
-        return run_in_background(work, self._show_progress, self._draw_preview and self._preview, self._reason_to_stop)
+        return run_in_background(work, self._show_progress, self._draw_preview and self._preview, self.check)
 
     def _show_progress(self, stage: str, fraction: float) -> None:
         if self._status is not None and time.monotonic() - self._started > _QUIET_SECONDS:
@@ -93,14 +100,11 @@ class Activity:
         self._clear_preview()
         if self._draw_preview is not None:
             self._previews = [self._draw_preview(value)]
+            self._previews[0].SetSaveWithScene(False)
 
     def _clear_preview(self) -> None:
         remove_nodes(self._previews)
         self._previews = []
-
-    def _reason_to_stop(self) -> str | None:
-        gone = (f"Stopped, because {node.GetName()} was deleted." for node in self._needed if node.GetScene() is None)
-        return self._stop_reason or next(gone, None)
 
 
 def _sentence(message: str) -> str:

@@ -20,11 +20,11 @@ def run_in_background(
     work: Callable[[Progress], Answer],
     show_progress: Callable[[str, float], None],
     show_preview: Callable[[Any], None] | None,
-    reason_to_stop: Callable[[], str | None],
+    check: Callable[[], None],
 ) -> Answer:
     """The work's answer. The three callbacks run on the main thread.
 
-    On a reason to stop, `Cancelled` is raised at once; the worker touches no node, and ends at its next report.
+    `check` stops it at once by raising `Cancelled`; the worker touches no node, and ends at its next report.
     """
     answer: Future[Answer] = Future()
     abandoned = threading.Event()
@@ -49,8 +49,7 @@ def run_in_background(
                 show_preview(latest.pop("preview"))
             with users_turn(slicer.mrmlScene):
                 slicer.app.processEvents()
-            if reason := reason_to_stop():
-                raise Cancelled(reason)
+            check()
     finally:
         abandoned.set()
     return answer.result()

@@ -16,6 +16,8 @@ class Choices:
     def __init__(self, parameter_node: Callable[[], Node]) -> None:
         self._node = parameter_node
         self._redraws = 0
+        #: How many nodes are on their way out of the scene.
+        self.removals = 0
 
     @contextlib.contextmanager
     def redrawing(self) -> Iterator[None]:
@@ -28,8 +30,8 @@ class Choices:
 
     @property
     def listening(self) -> bool:
-        """Selectors also change by themselves while a scene is closed or loaded."""
-        return not self._redraws and not slicer.mrmlScene.IsBatchProcessing()
+        """Selectors also change by themselves while a scene is closed or loaded, and when their node is deleted."""
+        return not self._redraws and not self.removals and not slicer.mrmlScene.IsBatchProcessing()
 
     def value(self, key: str, default: Any) -> Any:
         stored = self._node().GetParameter(key)

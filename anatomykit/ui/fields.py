@@ -23,6 +23,7 @@ class Field:
         self._control.objectName, self._control.toolTip = key, declared.help
         self._control.connect(signal, lambda _: self._store())
         self.widget, self._automatic = self._control, None
+        self._open_text = _AUTOMATIC if declared.choices else ""
         if declared.optional and declared.kind in (int, float):
             self._automatic = qt.QCheckBox()
             self._automatic.objectName, self._automatic.text = f"{key}.automatic", _AUTOMATIC.capitalize()
@@ -42,13 +43,13 @@ class Field:
         if self._automatic is not None:
             self._automatic.checked, self._control.enabled = value is None, value is not None
         if self.declared.kind is str:
-            value = value or (_AUTOMATIC if self.declared.choices else "")
+            value = value or self._open_text
         if value is not None and getattr(self._control, self._property) != value:
             setattr(self._control, self._property, value)
 
     def _store(self) -> None:
         value = self.declared.kind(getattr(self._control, self._property))
-        left_open = self._automatic.checked if self._automatic is not None else value in ("", _AUTOMATIC)
+        left_open = self._automatic.checked if self._automatic is not None else value == self._open_text
         self._choices.set_value(self._key, None if self.declared.optional and left_open else value)
 
 

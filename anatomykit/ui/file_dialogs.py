@@ -9,7 +9,7 @@ from anatomykit.errors import InputError
 from anatomykit.files.formats import ARCHIVE_OUTPUTS, IMAGE_INPUTS, POLYMESH_INPUTS, suffix_of
 from anatomykit.files.outputs import check_output
 from anatomykit.scene.archives import read_archive
-from anatomykit.scene.nodes import Node
+from anatomykit.scene.nodes import Node, users_turn
 from anatomykit.scene.views import present, shot_of
 from anatomykit.scene.workspace import Workspace
 from anatomykit.ui.jobs import ARCHIVES, LABELS, MODELS, VOLUMES, Input
@@ -17,11 +17,16 @@ from anatomykit.ui.jobs import ARCHIVES, LABELS, MODELS, VOLUMES, Input
 _SUFFIXES = {MODELS: POLYMESH_INPUTS, VOLUMES: IMAGE_INPUTS, LABELS: IMAGE_INPUTS, ARCHIVES: ARCHIVE_OUTPUTS}
 
 
+def suffixes_for(declared: Input) -> tuple[str, ...]:
+    """The formats of the files that can stand for this input."""
+    return tuple(dict.fromkeys(suffix for kind in _kinds(declared) for suffix in _SUFFIXES[kind]))
+
+
 def load(declared: Input) -> Node:
     """A node that suits the input, from a file that the user picks; None if they pick none."""
-    kinds = [kind for kind in _SUFFIXES if kind[0] in declared.classes]
-    suffixes = tuple(dict.fromkeys(suffix for kind in kinds for suffix in _SUFFIXES[kind]))
-    chosen = qt.QFileDialog.getOpenFileName(None, f"Load {declared.label.lower()}", "", _filter(suffixes))
+    kinds, title = _kinds(declared), f"Load {declared.label.lower()}"
+    with users_turn(slicer.mrmlScene):
+        chosen = qt.QFileDialog.getOpenFileName(None, title, "", _filter(suffixes_for(declared)))
     if not chosen:
         return None
     path, workspace = Path(chosen), Workspace(slicer.mrmlScene)
@@ -45,11 +50,16 @@ def save_archive(node: Node) -> None:
 
 def ask_where_to_save(name: str, suffixes: tuple[str, ...]) -> Path | None:
     suggestion = name if suffix_of(Path(name)) in suffixes else name + suffixes[0]
-    chosen = qt.QFileDialog.getSaveFileName(None, f"Save {name}", suggestion, _filter(suffixes))
+    with users_turn(slicer.mrmlScene):
+        chosen = qt.QFileDialog.getSaveFileName(None, f"Save {name}", suggestion, _filter(suffixes))
     if not chosen:
         return None
     check_output(Path(chosen), suffixes, [])
     return Path(chosen)
+
+
+def _kinds(declared: Input) -> list[tuple[str, ...]]:
+    return [kind for kind in _SUFFIXES if set(kind) & set(declared.classes)]
 
 
 def _filter(suffixes: tuple[str, ...]) -> str:

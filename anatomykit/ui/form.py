@@ -14,6 +14,7 @@ from anatomykit.ui.activity import Activity
 from anatomykit.ui.choices import Choices
 from anatomykit.ui.fields import Field
 from anatomykit.ui.jobs import Input, Job
+from anatomykit.ui.points import PointWatch
 from anatomykit.ui.script import script_for
 from anatomykit.ui.selectors import NodeSelector, SetSelector
 from anatomykit.ui.status import Status
@@ -69,14 +70,10 @@ class JobForm:
         self.widget.collapsed = False
 
     def apply(self) -> None:
-        self.attempt(self._run)
+        self._attempt(self._run, [])
 
     def attempt(self, action: Callable[[], object]) -> None:
-        chosen = [node for name in self.selectors for node in self._choices.nodes(self._key(name))]
-        answer = self._activity.attempt(action, self.status, chosen + nodes_in(self.result), self._draw_preview)
-        if isinstance(answer, Report):
-            self._set_result(answer)
-        self._activity.resume()
+        self._attempt(action, nodes_in(self.result))
 
     def add_button(
         self, text: str, tooltip: str, action: Callable[[], object], enabled: Callable[[], bool] | None = None
@@ -86,7 +83,7 @@ class JobForm:
         button.objectName = self._key(text)
         self._layout.addRow(button)
         is_ready = enabled or (lambda: self.result is not None)
-        self._redraws.append(lambda: setattr(button, "enabled", is_ready() and not self._activity.busy))
+        self._redraws.append(lambda: setattr(button, "enabled", bool(is_ready()) and not self._activity.busy))
 
     def add_slider(
         self,
@@ -108,24 +105,35 @@ class JobForm:
                 self._activity.when_free(action, lambda: self.attempt(action))
 
         def redraw() -> None:
-            slider.value, slider.enabled = self._choices.value(key, 0.0), enabled()
+            slider.value, slider.enabled = self._choices.value(key, 0.0), bool(enabled())
 
         slider.connect("valueChanged(double)", moved)
         self._redraws.append(redraw)
         return lambda: self._choices.value(key, 0.0)
 
     def add_live_mode(self, text: str, tooltip: str, points: str, action: Callable[[], object]) -> None:
-        """While this box is ticked, the action follows each change to the markups of the input called `points`."""
+        """While this box is ticked, the action follows each change to the points of the input called `points`."""
         box, key = qt.QCheckBox(), self._key(text)
         box.objectName, box.text, box.toolTip = key, text, tooltip
-        box.connect("toggled(bool)", lambda ticked: self._choices.set_value(key, ticked))
         self._layout.addRow(box)
         self._redraws.append(lambda: setattr(box, "checked", self._choices.value(key, False)))
 
-        def follow() -> None:
-            if self._choices.value(key, False) and not self._missing_inputs():
-                self._activity.when_free(action, lambda: self.attempt(action))
+        watch = PointWatch()
 
+        def update() -> None:
+            if self._choices.value(key, False) and not self._missing_inputs() and watch.has_moved(self.node(points)):
+                self.attempt(action)
+
+        def follow() -> None:
+            self._activity.when_free(update, update)
+
+        def toggled(ticked: bool) -> None:
+            if self._choices.listening:
+                self._choices.set_value(key, ticked)
+                watch.forget()
+                follow()
+
+        box.connect("toggled(bool)", toggled)
         self.followers[points] = follow
 
     def on_settings_changed(self, names: tuple[str, ...], action: Callable[[], object]) -> None:
@@ -143,10 +151,12 @@ class JobForm:
         """Redraw the controls from the parameter node."""
         if any(node.GetScene() is None for node in nodes_in(self.result)):
             self.forget_result()
-        for control in (*self.selectors.values(), *self._fields.values()):
-            control.refresh()
+        for selector in self.selectors.values():
+            selector.refresh(self._activity.busy)
+        for item in self._fields.values():
+            item.refresh()
         missing = self._missing_inputs()
-        self._apply.enabled, self._copy.enabled = not missing and not self._activity.busy, not missing
+        self._apply.enabled = self._copy.enabled = not missing and not self._activity.busy
         self._missing.text = f"To apply, choose: {', '.join(missing)}." if missing else ""
         self._missing.visible, self._apply.toolTip = bool(missing), self._missing.text or self.job.title
         for redraw in self._redraws:
@@ -166,8 +176,15 @@ class JobForm:
         self.result = None
         self.status.show_report(None)
 
+    def _attempt(self, action: Callable[[], object], also_needed: list[Node]) -> None:
+        chosen = [node for name in self.selectors for node in self._choices.nodes(self._key(name))]
+        answer = self._activity.attempt(action, self.status, chosen + also_needed, self._draw_preview)
+        if isinstance(answer, Report):
+            self._set_result(answer)
+
     def _run(self) -> Report:
         packages.require(self.job.packages)
+        self._activity.check()  # The scene may have changed during an install.
         inputs = self.inputs()
         result = getattr(self._logic, self.job.verb)(**inputs, **self.settings())
         covered = nodes_in([self.result, *(inputs.get(name) for name in self.job.covers)])
@@ -185,11 +202,12 @@ class JobForm:
             self.refresh()
 
     def _copy_script(self) -> None:
-        def copy() -> None:
-            script = script_for(self._logic.moduleName, self.job.verb, {**self.inputs(), **self.settings()})
-            slicer.app.clipboard().setText(script)
+        def write() -> str:
+            return script_for(self._logic.moduleName, self.job.verb, {**self.inputs(), **self.settings()})
 
-        self.attempt(copy)
+        if script := self._activity.attempt(write, self.status):
+            slicer.app.clipboard().setText(script)
+            self.status.say("Copied. Paste it into the Python console.")
 
     def _missing_inputs(self) -> list[str]:
         required = (item for item in self.selectors.values() if not item.declared.optional)

@@ -11,6 +11,7 @@ from pathlib import Path
 import slicer
 
 from anatomykit.errors import Cancelled, InputError
+from anatomykit.scene.nodes import users_turn
 
 _HELD = {"numpy", "scipy", "vtk", "simpleitk"}
 
@@ -28,19 +29,24 @@ def install(requirements: Sequence[str], reason: str) -> None:
         f"{reason} {listed}. Download and install it into Slicer's Python now? "
         "Slicer's own NumPy, SciPy and VTK stay as they are."
     )
-    if not slicer.util.confirmOkCancelDisplay(question):
-        raise Cancelled(f"Cancelled, because {listed} is not installed.")
+    # The application keeps running behind the question, and in 5.10 the user can work while pip does.
+    with users_turn(slicer.mrmlScene):
+        if not slicer.util.confirmOkCancelDisplay(question):
+            raise Cancelled(f"Cancelled, because {listed} is not installed.")
+        try:
+            _run_pip(requirements)
+        except subprocess.CalledProcessError as error:
+            advice = "check the network connection and the application log"
+            raise InputError(advice, f"{listed} could not be installed") from error
+    importlib.invalidate_caches()
+
+
+def _run_pip(requirements: Sequence[str]) -> None:
     held = [f"{item.name}=={item.version}" for item in importlib.metadata.distributions() if _is_held(item)]
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder) / "constraints.txt"
         constraints.write_text("\n".join(dict.fromkeys(held)))
-        try:
-            slicer.util.pip_install([*requirements, "--constraint", str(constraints)])
-        except subprocess.CalledProcessError as error:
-            raise InputError(
-                f"{listed} could not be installed; check the network connection and the application log"
-            ) from error
-    importlib.invalidate_caches()
+        slicer.util.pip_install([*requirements, "--constraint", str(constraints)])
 
 
 def _is_held(distribution: importlib.metadata.Distribution) -> bool:

@@ -15,6 +15,7 @@ from anatomykit.ui.choices import Choices
 from anatomykit.ui.device import DeviceRow
 from anatomykit.ui.form import JobForm
 from anatomykit.ui.jobs import Job
+from anatomykit.ui.points import point_events
 from anatomykit.ui.status import Status
 
 Observation = tuple[Any, int, Callable[..., None]]
@@ -51,7 +52,8 @@ class Panel:
         # Points change inside VTK events, often many at once; a timer runs the work once, after them.
         self._changed_points: set[Callable[[], None]] = set()
         self._timer = qt.QTimer()
-        self._timer.singleShot, self._timer.interval = True, 0
+        self._timer.setSingleShot(True)
+        self._timer.interval = 0
         self._timer.connect("timeout()", self._follow)
         self._refresh()
 
@@ -76,7 +78,7 @@ class Panel:
         if self._closed or not self._choices.listening:
             return
         with self._choices.redrawing():
-            self._example.enabled = not self._activity.busy
+            self._example.enabled = self._device.widget.enabled = not self._activity.busy
             for form in self.forms.values():
                 form.refresh()
             self._observe(self._wanted_observations())
@@ -87,11 +89,19 @@ class Panel:
             form.follow_settings()
         while self._changed_points:
             self._changed_points.pop()()
+        self._activity.resume()
 
     def _on_points_changed(self, node: Any, _: object) -> None:
         for form in self.forms.values():
             self._changed_points |= {act for name, act in form.followers.items() if form.node(name) is node}
         self._timer.start()
+
+    def _on_node_leaving(self, *_: object) -> None:
+        self._choices.removals += 1
+
+    def _on_node_gone(self, *_: object) -> None:
+        self._choices.removals -= 1
+        self._refresh()
 
     def _on_scene_closing(self, *_: object) -> None:
         self._activity.stop("Stopped, because the scene was closed.")
@@ -100,9 +110,11 @@ class Panel:
 
     def _wanted_observations(self) -> set[Observation]:
         scene = slicer.mrmlScene
-        redraw_after = scene.EndCloseEvent, scene.EndImportEvent, scene.EndBatchProcessEvent, scene.NodeRemovedEvent
+        redraw_after = scene.EndCloseEvent, scene.EndImportEvent, scene.EndBatchProcessEvent
         wanted: set[Observation] = {(scene, event, self._refresh) for event in redraw_after}
         wanted.add((scene, scene.StartCloseEvent, self._on_scene_closing))
+        wanted.add((scene, scene.NodeAboutToBeRemovedEvent, self._on_node_leaving))
+        wanted.add((scene, scene.NodeRemovedEvent, self._on_node_gone))
         wanted.add((self.logic.getParameterNode(), vtkCommand.ModifiedEvent, self._refresh))
         for form in self.forms.values():
             for name in form.selectors:
@@ -111,9 +123,8 @@ class Panel:
                     events = slicer.vtkSegmentation
                     changes = events.SegmentAdded, events.SegmentRemoved, events.SegmentModified
                     wanted |= {(node, event, self._refresh) for event in changes}
-                if name in form.followers and is_a(node, "vtkMRMLMarkupsNode"):
-                    changes = node.PointPositionDefinedEvent, node.PointEndInteractionEvent, node.PointRemovedEvent
-                    wanted |= {(node, event, self._on_points_changed) for event in changes}
+                if name in form.followers:
+                    wanted |= {(node, event, self._on_points_changed) for event in point_events(node)}
         return wanted
 
     def _observe(self, wanted: set[Observation]) -> None:

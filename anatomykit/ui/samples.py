@@ -18,7 +18,8 @@ def offer_example(module: Any, title: str) -> None:
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="AnatomyKit",
             sampleName=title,
-            nodeNames=title,
+            uris=[],  # Sample Data takes the length of these two even when nothing is downloaded.
+            fileNames=[],
             thumbnailFileName=module.resourcePath(f"Icons/{module.moduleName}.png"),
             customDownloader=open_example,
         )

@@ -25,7 +25,8 @@ def _expression(value: Any, imports: set[str]) -> str:
         imports.add("from anatomykit.scene.nodes import Segment")
         segmentation = value.node.GetSegmentation()
         names = [segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()]
-        name = name_of(value) if names.count(name_of(value)) == 1 else value.name
+        is_unique = [*names, *segmentation.GetSegmentIDs()].count(name_of(value)) == 1
+        name = name_of(value) if is_unique else value.name
         return f"Segment({_expression(value.node, imports)}, {name!r})"
     if not is_a(value, "vtkMRMLNode"):
         return repr(value)

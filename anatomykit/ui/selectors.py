@@ -12,7 +12,7 @@ import slicer
 from anatomykit.errors import InputError
 from anatomykit.files.formats import data_files
 from anatomykit.scene.archives import KIND_ATTRIBUTE
-from anatomykit.scene.nodes import Node, Segment, Source, is_a, node_of
+from anatomykit.scene.nodes import Node, Segment, Source, add_node, is_a, node_of
 from anatomykit.ui import file_dialogs, widgets
 from anatomykit.ui.choices import Choices
 from anatomykit.ui.jobs import ARCHIVES, MARKUPS, ROIS, Input
@@ -28,25 +28,25 @@ class NodeSelector:
     ) -> None:
         self.declared, self._choices, self._key = declared, choices, key
         self._box = _node_box(slicer.qMRMLNodeComboBox(), declared, key)
+        # The first is silent between two nodes of one name, and the second when a script chooses None.
         self._box.connect("currentNodeChanged(vtkMRMLNode*)", self.choose)
+        self._box.connect("nodeActivated(vtkMRMLNode*)", self.choose)
         self._segments = qt.QComboBox()
         self._segments.objectName, self._segments.toolTip = f"{key}.segment", "The segment to use."
         self._segments.connect("currentIndexChanged(int)", self._store_segment)
         self._buttons = {}
-        if set(declared.classes) - {*MARKUPS, *ROIS}:
+        if file_dialogs.suffixes_for(declared):
             self._buttons["load"] = widgets.button("Load...", "Read this from a file.", lambda: attempt(self._load))
         if declared.classes == ARCHIVES:
             self._buttons["save"] = widgets.button("Save...", "Write this to a file.", lambda: attempt(self._save))
-        self._placer = None
-        if set(declared.classes) & {*MARKUPS, *ROIS}:
-            self._placer = self._buttons["place"] = slicer.qSlicerMarkupsPlaceWidget()
-            self._placer.buttonsVisible = False
-            self._placer.placeButton().show()
-            self._placer.placeMultipleMarkups = slicer.qSlicerMarkupsPlaceWidget.ForcePlaceMultipleMarkups
-            self._placer.setMRMLScene(slicer.mrmlScene)
-        for name, made in self._buttons.items():
+        self._placer: widgets.Widget = None
+        if placeable := [name for name in declared.classes if name in (*MARKUPS, *ROIS)]:
+            self._buttons["new"] = widgets.button("New", "Place this in a view.", lambda: self._place(placeable[0]))
+            self._placer = _place_widget(repeatedly=placeable[0] in MARKUPS)
+        extras = {**self._buttons, "place": self._placer} if placeable else self._buttons
+        for name, made in extras.items():
             made.objectName = f"{key}.{name}"
-        self.widget = widgets.column(widgets.row(self._box, *self._buttons.values()), self._segments)
+        self.widget = widgets.column(widgets.row(self._box, *extras.values()), self._segments)
 
     @property
     def node(self) -> Node:
@@ -69,7 +69,7 @@ class NodeSelector:
             ids = [id_ for id_, name in self._segment_names().items() if source.name in (id_, name)]
             self._choices.set_value(f"{self._key}.segment", ids[0])
 
-    def refresh(self) -> None:
+    def refresh(self, busy: bool) -> None:
         node, names, source = self.node, self._segment_names(), self.source()
         self._box.setCurrentNode(node)
         if [self._segments.itemText(index) for index in range(self._segments.count)] != list(names.values()):
@@ -78,8 +78,8 @@ class NodeSelector:
         self._segments.visible = bool(names)
         if names:
             self._segments.currentIndex = list(names).index(source.name)
-        if "save" in self._buttons:
-            self._buttons["save"].enabled = node is not None
+        for name, button in self._buttons.items():
+            button.enabled = not busy and (name != "save" or node is not None)
         if self._placer is not None:
             self._placer.setCurrentNode(node if is_a(node, "vtkMRMLMarkupsNode") else None)
 
@@ -92,6 +92,12 @@ class NodeSelector:
     def _store_segment(self, index: int) -> None:
         if self._choices.listening and index >= 0:
             self._choices.set_value(f"{self._key}.segment", list(self._segment_names())[index])
+
+    def _place(self, class_name: str) -> None:
+        node = add_node(slicer.mrmlScene, class_name, self.declared.label)
+        node.CreateDefaultDisplayNodes()
+        self.choose(node)
+        self._placer.setPlaceModeEnabled(True)
 
     def _load(self) -> None:
         if (node := file_dialogs.load(self.declared)) is not None:
@@ -129,7 +135,8 @@ class SetSelector:
         sources = [Segment(node, segment) if segment and is_a(node, _SEGMENTATION) else node for node in nodes]
         if folder := self._chosen("folder"):
             pattern = self._chosen("pattern").lower() or "*"
-            files = [path for path in data_files(Path(folder)) if fnmatch.fnmatch(path.name.lower(), pattern)]
+            readable = data_files(Path(folder), file_dialogs.suffixes_for(self.declared))
+            files = [path for path in readable if fnmatch.fnmatch(path.name.lower(), pattern)]
             if not files:
                 raise InputError(f"it has no readable file named like {pattern}", folder)
             sources += files
@@ -138,10 +145,10 @@ class SetSelector:
     def choose(self, sources: Any) -> None:
         self._choices.set_nodes(self._key, [node_of(source) for source in sources])
 
-    def refresh(self) -> None:
+    def refresh(self, busy: bool) -> None:
         chosen, ticked = self._choices.nodes(self._key), self._box.checkedNodes()
         for node in {*chosen} ^ {*ticked}:
-            self._box.setCheckState(node, qt.Qt.Checked if node in chosen else qt.Qt.Unchecked)
+            (self._box.check if node in chosen else self._box.uncheck)(node)
         if self._folder.currentPath != self._chosen("folder"):
             self._folder.currentPath = self._chosen("folder")
         for name, text in self._texts.items():
@@ -159,13 +166,21 @@ class SetSelector:
         return text
 
 
+def _place_widget(*, repeatedly: bool) -> widgets.Widget:
+    kinds = slicer.qSlicerMarkupsPlaceWidget
+    made = kinds()
+    made.buttonsVisible = False
+    made.placeButton().show()
+    made.placeMultipleMarkups = kinds.ForcePlaceMultipleMarkups if repeatedly else kinds.ForcePlaceSingleMarkup
+    made.setMRMLScene(slicer.mrmlScene)
+    return made
+
+
 def _node_box(box: widgets.Widget, declared: Input, key: str) -> widgets.Widget:
     box.objectName, box.toolTip = key, declared.help
     box.nodeTypes, box.showChildNodeTypes = list(declared.classes), False
     # With None on offer, a selector never picks a node that the user did not.
-    box.noneEnabled, box.removeEnabled = not declared.many, False
-    box.addEnabled = set(declared.classes) <= {*MARKUPS, *ROIS}
-    box.baseName = declared.label
+    box.noneEnabled, box.addEnabled, box.removeEnabled = not declared.many, False, False
     if declared.archive_kind:
         box.addAttribute(ARCHIVES[0], KIND_ATTRIBUTE, declared.archive_kind)
     box.setMRMLScene(slicer.mrmlScene)

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from support.shell.process import ShellProcess, needs_shell
+
+_process = ShellProcess()
+
+
+@pytest.fixture
+def shell():
+    """The stand-in application. `support.shell` says how to use it."""
+    from support.shell.application import running
+
+    with running().session() as application:
+        yield application
+
+
+@pytest.fixture
+def toy_file():
+    return Path(__file__).parent / "Toy" / "Toy.py"
+
+
+@pytest.fixture
+def toy(shell, toy_file):
+    """The panel of a module made for the toolkit's tests."""
+    return shell.open(toy_file)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    if not needs_shell(item):
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for report in _process.run(item):
+        item.ihook.pytest_runtest_logreport(report=report)
+    # The last test in this process left set up what it shares with this one.
+    item.session._setupstate.teardown_exact(nextitem)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
+def pytest_sessionfinish():
+    _process.stop()

@@ -1,0 +1,30 @@
+"""Noticing that an input's points have moved, whether by the mouse, a script or a tracker."""
+
+from anatomykit.scene.markups import local_markups
+from anatomykit.scene.nodes import Node, is_a
+from anatomykit.scene.transforms import points_to_world
+
+
+def point_events(node: Node) -> tuple[int, ...]:
+    if is_a(node, "vtkMRMLModelNode"):
+        return node.MeshModifiedEvent, node.TransformModifiedEvent
+    if is_a(node, "vtkMRMLMarkupsNode"):
+        return node.PointAddedEvent, node.PointModifiedEvent, node.PointRemovedEvent, node.TransformModifiedEvent
+    return ()
+
+
+class PointWatch:
+    """Markups also send those events for a new label, and for the unplaced point that follows the mouse."""
+
+    def __init__(self) -> None:
+        self._seen: tuple[Node, bytes] | None = None
+
+    def has_moved(self, node: Node) -> bool:
+        if not is_a(node, "vtkMRMLMarkupsNode"):
+            return True
+        placed = local_markups(node).points
+        before, self._seen = self._seen, (node, points_to_world(node, placed).tobytes() if len(placed) else b"")
+        return before != self._seen
+
+    def forget(self) -> None:
+        self._seen = None
