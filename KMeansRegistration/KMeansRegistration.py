@@ -42,10 +42,20 @@ class KMeansRegistration(ScriptedLoadableModule):
             "After Chen Yuan, Hou Zan, Liu Junhua and Lei Chaoyang, "
             '"Medical image registration using improved k-means clustering" (in Chinese).'
         )
+        from anatomykit.ui.samples import offer_example
+
+        offer_example(self, "Head MR and turned CT")
 
 
 class KMeansRegistrationWidget(ScriptedLoadableModuleWidget):
-    pass
+    def setup(self) -> None:
+        super().setup()
+        from anatomykit.ui.registration import registration_panel
+
+        self.panel = registration_panel(self.layout, KMeansRegistrationLogic())
+
+    def cleanup(self) -> None:
+        self.panel.close()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
