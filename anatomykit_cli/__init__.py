@@ -1,6 +1,5 @@
 """The `anatomykit` command. Until a job starts, only the standard library is imported, so that help is quick."""
 
-import json
 import sys
 import traceback
 
@@ -15,7 +14,7 @@ def main(argv: list[str]) -> int:
     """Run one command in this process and return its exit status."""
     try:
         arguments = build_parser().parse_args(argv)
-        report = arguments.command.execute(arguments)
+        print_report(arguments.command.execute(arguments), as_json=arguments.json)
     except SystemExit:  # argparse has printed the help or the version.
         return DONE
     except InputError as error:
@@ -27,12 +26,6 @@ def main(argv: list[str]) -> int:
     except Exception:
         traceback.print_exc()
         return FAILED
-    for warning in report.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
-    if arguments.json:
-        print(json.dumps({**report.figures, "device": report.device, "warnings": report.warnings}, indent=2))
-    else:
-        print_report(report)
     return DONE
 
 

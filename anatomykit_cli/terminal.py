@@ -1,6 +1,7 @@
 """What a person sees on the terminal."""
 
 import contextlib
+import json
 import sys
 from collections.abc import Callable, Iterator
 
@@ -27,7 +28,12 @@ def progress_line() -> Iterator[Callable[[str, float], None] | None]:
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Report, *, as_json: bool) -> None:
+    for warning in report.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({**report.figures, "device": report.device, "warnings": report.warnings}, indent=2))
+        return
     rows = report.readable()
     width = max(len(label) for label, _ in rows)
     for label, value in rows:

@@ -9,7 +9,7 @@ import slicer
 from vtkmodules.vtkFiltersCore import vtkAssignAttribute
 
 from anatomykit.scene.host import application_logic
-from anatomykit.scene.nodes import Node, add_node, scene_of
+from anatomykit.scene.nodes import Node, add_node, nodes_of_class, scene_of
 
 Colour: TypeAlias = tuple[float, float, float]
 
@@ -69,8 +69,8 @@ def show_in_slices(background: Node, foreground: Node | None = None) -> None:
     selection = application_logic(scene).GetSelectionNode()
     selection.SetActiveVolumeID(background.GetID())
     selection.SetSecondaryVolumeID(foreground_id)
-    for layers in scene.GetNodes():  # slicer.util.getNodesByClass ignores the scene that it is given.
-        if layers.IsA("vtkMRMLSliceCompositeNode") and layers.GetDoPropagateVolumeSelection():
+    for layers in nodes_of_class(scene, "vtkMRMLSliceCompositeNode"):
+        if layers.GetDoPropagateVolumeSelection():
             layers.SetBackgroundVolumeID(background.GetID())
             layers.SetForegroundVolumeID(foreground_id)
             layers.SetForegroundOpacity(0.5 if foreground else 0.0)

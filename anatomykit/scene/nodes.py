@@ -70,6 +70,11 @@ def add_node(scene: Scene, class_name: str, name: str) -> Node:
     )
 
 
+def nodes_of_class(scene: Scene, class_name: str) -> list[Node]:
+    # slicer.util.getNodesByClass ignores the scene that it is given.
+    return [node for node in scene.GetNodes() if node.IsA(class_name)]
+
+
 def nodes_in(value: Any) -> list[Node]:
     """The nodes in a source, a result or a collection of them."""
     if dataclasses.is_dataclass(value):

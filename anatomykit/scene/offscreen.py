@@ -62,16 +62,15 @@ class OffscreenViews:
 
     def picture(self, shot: Shot, caption: str, framing: tuple[Node, ...] = ()) -> Array:
         """Rows of RGB pixels from the top. A 3D view is zoomed to hold `framing`, or else the shot's own nodes."""
-        for node in slicer.util.getNodesByClass("vtkMRMLDisplayableNode", self._scene):
-            if is_drawn_in_3d(node):
-                node.SetDisplayVisibility(node in shot.nodes)
+        for node in filter(is_drawn_in_3d, self._scene.GetNodes()):
+            node.SetDisplayVisibility(node in shot.nodes)
         if shot.background is None:
             if (bounds := world_bounds(framing or shot.nodes)) is not None:
                 self._look_at(bounds)
             return self._three_d.pixels(caption)
         show_in_slices(shot.background, shot.foreground)
         self._slice_logic.GetSliceNode().SetOrientationToAxial()
-        self._slice_logic.FitSliceToBackground(*self._size)
+        self._slice_logic.FitSliceToAll(*self._size)
         self._layers.SetInputConnection(self._slice_logic.GetImageDataConnection())
         return self._slice.pixels(caption)
 
@@ -117,6 +116,8 @@ class _Canvas:
 
 
 def has_opengl() -> bool:
+    """Whether a window can be drawn. `SupportsOpenGL` says yes even where no library was found."""
     window = vtkRenderWindow()
     window.SetOffScreenRendering(True)
-    return bool(window.SupportsOpenGL())
+    window.Render()
+    return bool(window.GetInitialized())

@@ -11,7 +11,7 @@ from anatomykit.geometry.vectors import length, unit
 from anatomykit.scene.display import show_in_slices
 from anatomykit.scene.examples import Shot
 from anatomykit.scene.host import application_logic
-from anatomykit.scene.nodes import Node, Scene, is_a
+from anatomykit.scene.nodes import Node, Scene, is_a, nodes_of_class
 
 _MARGIN = 1.1
 
@@ -21,18 +21,19 @@ def present(scene: Scene, shot: Shot) -> None:
     for node in shot.nodes:
         node.SetDisplayVisibility(True)
     bounds = world_bounds(shot.nodes)
-    if not any(view.IsMappedInLayout() for view in _of_class(scene, "SliceNode" if shot.background else "ViewNode")):
-        for layout in _of_class(scene, "LayoutNode"):
+    view_class = "vtkMRMLViewNode" if shot.background is None else "vtkMRMLSliceNode"
+    if not any(view.IsMappedInLayout() for view in nodes_of_class(scene, view_class)):
+        for layout in nodes_of_class(scene, "vtkMRMLLayoutNode"):
             layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
     if shot.background is not None:
         show_in_slices(shot.background, shot.foreground)
         application_logic(scene).FitSliceToAll(True)
     if bounds is None:
         return
-    for camera in _of_class(scene, "CameraNode"):
+    for camera in nodes_of_class(scene, "vtkMRMLCameraNode"):
         _frame(camera, bounds)
     if shot.background is not None:
-        for view in _of_class(scene, "SliceNode"):
+        for view in nodes_of_class(scene, "vtkMRMLSliceNode"):
             view.JumpSliceByOffsetting(*bounds.mean(axis=0))
 
 
@@ -67,7 +68,3 @@ def _frame(node: Node, bounds: Array) -> None:
         node.SetPosition(centre + backwards * radius / math.sin(math.radians(camera.GetViewAngle() / 2)))
         node.SetParallelScale(radius)
     node.ResetClippingRange()
-
-
-def _of_class(scene: Scene, kind: str) -> list[Node]:
-    return slicer.util.getNodesByClass(f"vtkMRML{kind}", scene)

@@ -9,7 +9,7 @@ from anatomykit.report import Report
 from anatomykit_cli.command import Command, Input, Output
 
 if TYPE_CHECKING:
-    from anatomykit_cli.workspace import Workspace
+    from anatomykit.scene.workspace import Workspace
 
 
 def run(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:

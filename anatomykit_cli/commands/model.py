@@ -9,7 +9,7 @@ from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit_cli.command import Command, Input, Output, Text
 
 if TYPE_CHECKING:
-    from anatomykit_cli.workspace import Workspace
+    from anatomykit.scene.workspace import Workspace
 
 _SEGMENT = Text("--segment", "NAME", "The segment to take from a segmentation file.")
 

@@ -9,7 +9,7 @@ from anatomykit.report import Report
 from anatomykit_cli.command import Command, Input, Output, Text
 
 if TYPE_CHECKING:
-    from anatomykit_cli.workspace import Workspace
+    from anatomykit.scene.workspace import Workspace
 
 _LABEL_LIST = ".seg"
 #: The mesh formats that can hold a number for each face.

@@ -9,7 +9,7 @@ from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
 from anatomykit_cli.command import Command, Input, Output
 
 if TYPE_CHECKING:
-    from anatomykit_cli.workspace import Workspace
+    from anatomykit.scene.workspace import Workspace
 
 
 def _train(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:

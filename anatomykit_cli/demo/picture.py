@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import slicer
-from anatomykit.files.outputs import whole_file
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkIOImage import vtkPNGWriter
 
 from anatomykit.compute.arrays import Array
+from anatomykit.files.outputs import whole_file
 from anatomykit.scene.examples import Shot
 from anatomykit.scene.offscreen import OffscreenViews, has_opengl
 

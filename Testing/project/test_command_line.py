@@ -1,0 +1,84 @@
+"""What all commands share, tried on `clean`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import slicer
+from support.scenes import node_ids
+
+from anatomykit.files.polymeshes import write_polymesh
+from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.phantoms.implicit import ellipsoid, isosurface
+from anatomykit_cli import main
+from anatomykit_cli.commands import COMMANDS
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    surface = isosurface(ellipsoid([0, 0, 0], [10, 14, 20]), [-25] * 3, [25] * 3, 1.5)
+    write_polymesh(tmp_path / "scan.ply", PolyMesh(surface.vertices))
+    return tmp_path / "scan.ply"
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: " ".join(command.words))
+def test_every_command_takes_the_common_options(command, capsys):
+    assert main([*command.words, "--help"]) == 0
+    assert {"--device", "--method", "--json", "--scene"} <= set(capsys.readouterr().out.split())
+
+
+def test_help_imports_no_array_library():
+    probe = "import sys, anatomykit_cli; anatomykit_cli.main(['clean', '--help']); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
+    assert "anatomykit_cli.parser" in imported
+    assert not {"numpy", "scipy", "slicer", "vtkmodules", "SimpleITK"} & set(imported)
+
+
+def test_json_is_alone_on_standard_output_and_the_scene_opens(cloud, tmp_path, capfd, scene):
+    from anatomykit.scene import host  # noqa: F401  (makes slicer.mrmlScene)
+
+    before = node_ids(slicer.mrmlScene)
+    for _ in range(2):
+        assert (
+            main(["clean", str(cloud), "-o", str(tmp_path / "out.ply"), "--json", "--scene", str(tmp_path / "s.mrb")])
+            == 0
+        )
+        printed = capfd.readouterr()
+        assert json.loads(printed.out)["device"] == "cpu"
+        assert printed.err == ""
+    assert node_ids(slicer.mrmlScene) == before
+    assert scene.ReadFromMRB(str(tmp_path / "s.mrb"), True)
+    assert scene.GetFirstNodeByName("scan.ply").GetPolyData().GetNumberOfPoints() > 500
+
+
+def test_progress_shows_on_a_terminal(cloud, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["clean", str(cloud), "-o", str(tmp_path / "out.ply")]) == 0
+    assert "[#" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ([], "required"),
+        (["polish"], "polish"),
+        (["clean", "{cloud}"], "-o"),
+        (["clean", "{cloud}", "-o", "{folder}/out.ply", "--method", "paper"], "paper"),
+        (["clean", "{folder}/absent.ply", "-o", "{folder}/out.ply"], "absent.ply"),
+        (["clean", "{cloud}", "-o", "{folder}/out.docx"], "out.docx"),
+        (["clean", "{cloud}", "-o", "{folder}/nowhere/out.ply"], "out.ply"),
+        (["clean", "{cloud}", "-o", "{cloud}"], "scan.ply"),
+        (["clean", "{cloud}", "-o", "{folder}/out.ply", "--scene", "{folder}/scene.zip"], "scene.zip"),
+        (["demo", "{cloud}"], "scan.ply"),
+    ],
+)
+def test_bad_usage_gives_status_2_and_one_line_and_writes_nothing(cloud, tmp_path, capfd, arguments, named):
+    content = cloud.read_bytes()
+    assert main([argument.format(cloud=cloud, folder=tmp_path) for argument in arguments]) == 2
+    printed = capfd.readouterr()
+    (line,) = printed.err.splitlines()
+    assert named in line
+    assert printed.out == ""
+    assert list(tmp_path.iterdir()) == [cloud]
+    assert cloud.read_bytes() == content

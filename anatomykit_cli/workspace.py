@@ -1,1 +1,0 @@
-from anatomykit.scene.workspace import Workspace as Workspace
