@@ -14,7 +14,7 @@ def quad_and_triangle():
     arrays = {
         "RGB": np.arange(15, dtype=np.uint8).reshape(5, 3),
         "Normals": points[::-1],
-        "TCoords": points[:, :2],
+        "TCoords": points[:, :2].astype(np.float32),
         "label": np.array(["a", "", "é", "d", "e"]),
     }
     return PolyMesh(points, np.array([0, 1, 2, 3, 2, 3, 4]), np.array([0, 4, 7]), arrays, {"part": np.array([7, 8])})

@@ -10,7 +10,7 @@ from anatomykit.geometry.archive import Archive
 
 
 def read_archive(path: Path) -> Archive:
-    with reading(path):
+    with reading(path, ARCHIVE_OUTPUTS):
         return dataclasses.replace(Archive.from_bytes(path.read_bytes(), ""), name=path.name)
 
 

@@ -17,6 +17,7 @@ _SPELLINGS: dict[str, list[Sequence[str]]] = {
     NORMALS: [("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z")],
     TEXTURE_COORDINATES: [("texture_u", "texture_v"), "uv", "st"],
 }
+STANDARD_COLUMNS = {part for spellings in _SPELLINGS.values() for parts in spellings for part in parts}
 
 
 def grouped(columns: Mapping[str, Array]) -> dict[str, Array]:

@@ -10,7 +10,7 @@ CLOUD_OUTPUTS = (".ply", ".vtp", ".vtk", ".obj", *POINT_TABLES, ".mrk.json")
 POLYMESH_INPUTS = (*MESH_OUTPUTS, *POINT_TABLES, ".mrk.json", ".fcsv")
 IMAGE_OUTPUTS = (".nrrd", ".seg.nrrd", ".nii", ".nii.gz", ".mha", ".png", ".tif", ".tiff")
 IMAGE_INPUTS = (*IMAGE_OUTPUTS, ".nhdr", ".mhd", ".jpg", ".jpeg", ".bmp", ".dcm")
-TRANSFORM_OUTPUTS = (".tfm", ".h5", ".mat", ".txt")
+TRANSFORM_OUTPUTS = (".tfm", ".h5", ".txt")
 ARCHIVE_OUTPUTS = (".npz",)
 
 _DOUBLE_SUFFIXES = (".nii.gz", ".seg.nrrd", ".mrk.json")
@@ -22,11 +22,12 @@ def suffix_of(path: Path) -> str:
     return next((suffix for suffix in _DOUBLE_SUFFIXES if name.endswith(suffix)), path.suffix.lower())
 
 
-def require_suffix(path: Path, suffixes: tuple[str, ...]) -> str:
+def require_suffix(path: Path, suffixes: tuple[str, ...], source: str | None = None) -> str:
+    """The suffix, if it is one of those given. The error names the path, or else `source`."""
     suffix = suffix_of(path)
     if suffix not in suffixes:
         found = f"{suffix} is not a format for this file" if suffix else "its name has no extension"
-        raise InputError(f"{found}; use {', '.join(suffixes)}", path)
+        raise InputError(f"{found}; use {', '.join(suffixes)}", path if source is None else source)
     return suffix
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, require_suffix
-from anatomykit.files.inputs import naming, reading
+from anatomykit.files.inputs import CUT_SHORT, naming, reading
 from anatomykit.files.native import itk_faults
 from anatomykit.files.outputs import whole_file
+from anatomykit.files.pictures import is_cut_short
 from anatomykit.files.segments import has_segments, segment_header, segment_labels
 from anatomykit.geometry.image import Image
 
@@ -26,18 +27,17 @@ def read_image(path: Path, *, segment: str | None = None, series: str | None = N
     """
     from anatomykit.files import dicom, itk_images, nifti
 
-    with reading(path, folder_allowed=True):
-        is_folder = path.is_dir()
-    suffix = ".dcm" if is_folder else require_suffix(path, IMAGE_INPUTS)
-    with reading(path, folder_allowed=True):
+    with reading(path, IMAGE_INPUTS, folder_suffix=".dcm") as suffix:
         header, dimension = dict[str, str](), 3
-        if is_folder:
+        if path.is_dir():
             voxels, affine = dicom.read_series(path, series)
         else:
             if suffix in (".nii", ".nii.gz"):
                 reader, voxels = nifti.read_nifti(path)
             else:
                 reader = itk_images.open_image(path, suffix)
+                if is_cut_short(path):
+                    raise InputError(CUT_SHORT)
                 voxels = itk_images.read_voxels(reader)
             affine, header = itk_images.affine_of(reader), itk_images.metadata_of(reader)
             dimension = min(reader.GetDimension(), 3)

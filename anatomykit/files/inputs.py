@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from anatomykit.errors import InputError
+from anatomykit.files.formats import require_suffix
 
 MAX_FILE_BYTES = 32 << 30
 #: Of points, and of faces.
@@ -32,12 +33,15 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def reading(path: Path, folder_allowed: bool = False) -> Iterator[None]:
-    """Check that the file can be read, and report faults in the block as `naming` does."""
+def reading(path: Path, suffixes: tuple[str, ...], folder_suffix: str = "") -> Iterator[str]:
+    """Check that the file can be read, yield its suffix, and report faults in the block as `naming` does.
+
+    A folder is refused, unless there is a `folder_suffix` to yield for it.
+    """
     with naming(path):
         try:
-            _check(path, folder_allowed)
-            yield
+            _check(path, bool(folder_suffix))
+            yield folder_suffix if path.is_dir() else require_suffix(path, suffixes, source="")
         except FileNotFoundError as error:
             raise InputError("it does not exist") from error
         except OSError as error:

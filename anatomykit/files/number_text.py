@@ -1,6 +1,7 @@
 """Numbers to and from text, in bulk."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,12 @@ from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 
 _ROWS_AT_ONCE = 1 << 15
+
+
+def parse_count(word: str) -> int:
+    if not re.fullmatch(r"\s*[0-9]{1,30}\s*", word):
+        raise InputError(f"it is damaged or cut short: it has {word[:20]!r} where a count should be")
+    return int(word)
 
 
 def parse_numbers(text: bytes) -> Array:

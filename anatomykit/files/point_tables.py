@@ -8,7 +8,7 @@ import numpy as np
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.colours import colour_array
-from anatomykit.files.columns import grouped, ungrouped
+from anatomykit.files.columns import STANDARD_COLUMNS, grouped, ungrouped
 from anatomykit.files.frames import Frame, frame_comment
 from anatomykit.files.number_text import format_rows
 from anatomykit.files.table_text import Table, read_table
@@ -95,13 +95,15 @@ def _with_header(table: Table, header: list[str], axes: list[int]) -> PolyMesh:
 
 def _with_spaced_header(table: Table, header: list[str], axes: list[int]) -> PolyMesh:
     """Spaces also part a name from its unit, and the words of a comment."""
-    if len(header) != len(table.columns):
+    width = len(table.columns)
+    if len(header) != width:
         header = [name for name in header if not _UNIT.fullmatch(name)]
-        named = _named_axes(header)
-        if len(header) != len(table.columns) or not named:
-            return _without_header(table, is_pts=False)
-        axes = named[0]
-    return _named_columns(table, header, axes)
+        axes = named[0] if (named := _named_axes(header)) else axes
+    if len(header) == width:
+        return _named_columns(table, header, axes)
+    if axes == [0, 1, 2] or width == 3:
+        return _without_header(table, is_pts=False)
+    raise InputError(f"its header has {len(header)} words and a row has {width}; separate the columns with commas")
 
 
 def _named_columns(table: Table, header: list[str], axes: list[int]) -> PolyMesh:
@@ -120,7 +122,7 @@ def _named_columns(table: Table, header: list[str], axes: list[int]) -> PolyMesh
         name = LABEL if index == label else name
         while name in columns or (name == LABEL and index != label):
             name += "_"
-        columns[name] = _texts(table.columns[index]) if index == label else _values(table, index)
+        columns[name] = _texts(table.columns[index]) if index == label else _values(table, index, name)
     polymesh = PolyMesh(table.numbers(axes), point_data=grouped(columns))
     # Slicer's own export lists points that were never placed, at the origin.
     if {"defined", "selected", "locked"} <= columns.keys():
@@ -137,9 +139,10 @@ def _without_header(table: Table, is_pts: bool) -> PolyMesh:
     arrays = _recognised(extras, [f"column_{index + 1}" for index in numeric[3:]], is_pts)
     if any(name.startswith("column_") for name in arrays):
         has_names = any(len(row) == len(table.columns) for row in table.preamble) and table.delimiter != " "
-        first = points[:, 0]
-        counts_up = (first % 1 == 0).all() and (np.diff(first) > 0).all()
-        if has_names or (counts_up and len(first) > 1):
+        # The first column may number the points.
+        is_whole = (points % 1 == 0).all(axis=0)
+        is_index = is_whole[0] and ((np.diff(points[:, 0]) > 0).all() or not is_whole[1:].any())
+        if has_names or is_index:
             raise InputError("it is unclear which columns are the coordinates; name them x, y and z in a header row")
     texts = [index for index, cells in enumerate(table.columns) if index not in numeric and any(cells)]
     for index in texts:
@@ -171,11 +174,13 @@ def _recognised(extras: Array, names: list[str], is_pts: bool) -> dict[str, Arra
     return arrays
 
 
-def _values(table: Table, index: int) -> Array:
+def _values(table: Table, index: int, name: str) -> Array:
     """Numbers where every cell is one, as integers where they are whole; and otherwise text."""
     try:
         values = table.numbers([index])[:, 0]
     except InputError:
+        if name.lower() in STANDARD_COLUMNS and table.is_numeric(index):
+            raise
         return _texts(table.columns[index])
     if not table.is_numeric(index):
         return _texts(table.columns[index])

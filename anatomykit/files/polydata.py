@@ -1,5 +1,6 @@
 """A PolyMesh as a vtkPolyData, and back. Both ways copy, and neither changes the frame."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
-from anatomykit.files.colours import colour_array
+from anatomykit.files.vtk_dataset import SCALARS, Attributes, Cells, Dataset, in_tuples
 from anatomykit.geometry.polymesh import COLOUR_ARRAYS, NORMALS, TEXTURE_COORDINATES, PolyMesh
 
 
@@ -28,7 +29,8 @@ def to_polydata(polymesh: PolyMesh) -> vtkPolyData:
         (polydata.GetCellData(), polymesh.face_data),
     ):
         for name, values in arrays.items():
-            array = _to_vtk(values)
+            # VTK's PLY writer, and with it Slicer, crashes on texture coordinates of any other type.
+            array = _to_vtk(values.astype(np.float32) if name == TEXTURE_COORDINATES else values)
             array.SetName(name)
             attributes.AddArray(array)
             if name in COLOUR_ARRAYS:
@@ -45,19 +47,19 @@ def from_polydata(polydata: vtkPolyData, name: str) -> PolyMesh:
 
     The active normals, texture coordinates and byte colours take the names that `geometry.polymesh` gives them.
     """
-    count = polydata.GetNumberOfPoints()
-    points = vtk_to_numpy(polydata.GetPoints().GetData()).astype(np.float64) if count else np.zeros((0, 3))
-    corners, offsets = _cells(polydata.GetPolys(), name)
-    cell_of_face = np.arange(len(offsets) - 1)
-    if polydata.GetNumberOfStrips():
-        triangles, strip = _strip_triangles(*_cells(polydata.GetStrips(), name))
-        cell_of_face = np.concatenate([cell_of_face, len(cell_of_face) + strip])
-        offsets = np.concatenate([offsets, len(corners) + 3 * np.arange(1, len(triangles) + 1)])
-        corners = np.concatenate([corners, triangles.ravel()])
-    cell_of_face += polydata.GetNumberOfVerts() + polydata.GetNumberOfLines()
-    cell_data = _arrays(polydata.GetCellData(), polydata.GetNumberOfCells(), name) if len(cell_of_face) else {}
-    face_data = {key: values[cell_of_face] for key, values in cell_data.items()}
-    return PolyMesh(points, corners, offsets, _arrays(polydata.GetPointData(), count, name), face_data, name)
+    has_points = polydata.GetNumberOfPoints() > 0
+    dataset = Dataset(
+        vtk_to_numpy(polydata.GetPoints().GetData()).astype(np.float64) if has_points else np.zeros((0, 3)),
+        polydata.GetNumberOfVerts() + polydata.GetNumberOfLines(),
+        _cells(polydata.GetPolys()),
+        _cells(polydata.GetStrips()),
+        _attributes(polydata.GetPointData()),
+        _attributes(polydata.GetCellData()),
+    )
+    try:
+        return dataclasses.replace(dataset.polymesh(), name=name)
+    except InputError as error:
+        raise InputError(str(error), name) from error
 
 
 def _to_vtk(values: Array) -> Any:
@@ -72,53 +74,33 @@ def _to_vtk(values: Array) -> Any:
 
 def _from_vtk(array: Any) -> Array:
     if not array.IsNumeric():
-        texts = [array.GetVariantValue(index).ToString() for index in range(array.GetNumberOfValues())]
-        # VTK hands over bytes where a string is not UTF-8.
-        values = np.array([text.decode(errors="replace") if isinstance(text, bytes) else text for text in texts], str)
-        return values if array.GetNumberOfComponents() == 1 else values.reshape(-1, array.GetNumberOfComponents())
+        texts = [_text(array.GetVariantValue(index).ToString()) for index in range(array.GetNumberOfValues())]
+        return in_tuples(np.array(texts, str), array.GetNumberOfComponents())
     if array.GetDataType() == VTK_BIT:
         bits, array = array, vtkUnsignedCharArray()
         array.DeepCopy(bits)
     return vtk_to_numpy(array).copy()
 
 
-def _arrays(attributes: Any, count: int, source: str) -> dict[str, Array]:
-    meanings = {attributes.NORMALS: NORMALS, attributes.TCOORDS: TEXTURE_COORDINATES}
-    arrays: dict[str, Array] = {}
-    for index in range(attributes.GetNumberOfArrays()):
-        array = attributes.GetAbstractArray(index)
-        name, role = array.GetName() or f"array {index}", attributes.IsArrayAnAttribute(index)
-        name = name.decode(errors="replace") if isinstance(name, bytes) else name
-        if array.GetNumberOfTuples() != count:
-            raise InputError(f"its array {name!r} has {array.GetNumberOfTuples()} values, not {count}", source)
-        values = _from_vtk(array)
-        channels = values.shape[1:] in ((3,), (4,)) and array.IsNumeric()
-        shown_as_colours = role == attributes.SCALARS and values.dtype == np.uint8
-        if channels and (
-            name in COLOUR_ARRAYS or (shown_as_colours and not any(map(attributes.HasArray, COLOUR_ARRAYS)))
-        ):
-            arrays.update(colour_array(values))
-        elif name in COLOUR_ARRAYS or (name == NORMALS and values.shape[1:] != (3,)):
-            arrays[f"{name} values"] = values
-        else:
-            arrays[meanings[role] if role in meanings and not attributes.HasArray(meanings[role]) else name] = values
-    return arrays
+def _attributes(data: Any) -> Attributes:
+    roles = {data.SCALARS: SCALARS, data.NORMALS: NORMALS, data.TCOORDS: TEXTURE_COORDINATES}
+    attributes = Attributes()
+    for index in range(data.GetNumberOfArrays()):
+        name = _text(data.GetArrayName(index) or f"array {index}")
+        attributes.arrays[name] = _from_vtk(data.GetAbstractArray(index))
+        if role := roles.get(data.IsArrayAnAttribute(index)):
+            attributes.active[role] = name
+    return attributes
 
 
-def _cells(cells: vtkCellArray, source: str) -> tuple[Array, Array]:
+def _cells(cells: vtkCellArray) -> Cells:
     if not cells.GetNumberOfCells():
-        return np.zeros(0, np.int64), np.zeros(1, np.int64)
-    corners = vtk_to_numpy(cells.GetConnectivityArray()).astype(np.int64)
-    offsets = vtk_to_numpy(cells.GetOffsetsArray()).astype(np.int64)
-    if offsets[0] != 0 or offsets[-1] != len(corners) or (np.diff(offsets) < 0).any():
-        raise InputError("its list of faces is damaged", source)
-    return corners, offsets
+        return Cells()
+    return Cells(
+        *(vtk_to_numpy(ids).astype(np.int64) for ids in (cells.GetConnectivityArray(), cells.GetOffsetsArray()))
+    )
 
 
-def _strip_triangles(corners: Array, offsets: Array) -> tuple[Array, Array]:
-    """The triangles, all wound like their strip's first, and the strip that each came from."""
-    counts = np.maximum(np.diff(offsets) - 2, 0)
-    strip = np.repeat(np.arange(len(counts)), counts)
-    place = np.arange(len(strip)) - (np.cumsum(counts) - counts)[strip]
-    first, odd = offsets[strip] + place, place % 2
-    return corners[np.stack([first + odd, first + 1 - odd, first + 2], axis=1)], strip
+def _text(text: str | bytes) -> str:
+    """VTK hands over bytes where a string is not UTF-8."""
+    return text.decode(errors="replace") if isinstance(text, bytes) else text

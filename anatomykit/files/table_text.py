@@ -87,7 +87,7 @@ def read_table(path: Path) -> Table:
         counts = [int(row[0]) for row in rows[:start] if _is_count(row)][-1:]
         cells = [cell for row in rows[start:] for cell in row]
         commas = delimiter != "," and any("," in cell for cell in cells)
-        if not _doubtful_comma(cells, delimiter):
+        if len(sample) == _LINES_SAMPLED and not _doubtful_comma(cells, delimiter):
             lines: Iterable[str] = itertools.chain(sample[start:], stream)
             numbers = _only_numbers((line.translate(_SWAP_MARKS) for line in lines) if commas else lines, delimiter)
             if numbers is not None:
@@ -118,6 +118,13 @@ def _mixed_table(lines: Iterator[tuple[int, str]], preamble: list[list[str]], ma
             rows.append(row)
             line_numbers.append(number)
     width = max(map(len, rows))
+    if (
+        line_numbers[-1] == number
+        and not line.endswith("\n")
+        and line.count(mark) < width - 1
+        and len(rows[-1]) < min(map(len, rows[:-1]), default=0)
+    ):
+        raise InputError(f"it is cut short in line {number}")
     if width > 1000:
         raise InputError(f"it has a row of {width:,} cells, and one point a row is needed")
     padded = (row + [""] * (width - len(row)) for row in rows)

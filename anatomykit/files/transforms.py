@@ -1,5 +1,6 @@
 """Linear transforms as ITK stores them: from fixed points to moving points, in LPS."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,6 +14,8 @@ from anatomykit.files.frames import FLIP
 from anatomykit.files.inputs import naming, reading
 from anatomykit.files.native import itk_faults
 from anatomykit.files.outputs import whole_file
+
+_LAST_LINE = re.compile(rb"FixedParameters:.*\s*\Z")
 
 
 def write_transform(path: Path, moving_to_fixed: Array, dimension: int = 3) -> None:
@@ -33,13 +36,15 @@ def read_transform(path: Path) -> Array:
     """The 4 x 4 RAS matrix that moves the moving data onto the fixed. A 2D transform keeps z."""
     import SimpleITK as sitk
 
-    suffix = require_suffix(path, TRANSFORM_OUTPUTS)
-    with reading(path), tempfile.TemporaryDirectory() as folder:
+    with reading(path, TRANSFORM_OUTPUTS) as suffix, tempfile.TemporaryDirectory() as folder:
         # ITK knows only lower-case suffixes.
         copy = shutil.copyfile(path, Path(folder, f"transform{suffix}"))
         with itk_faults("it is not an ITK transform, or is damaged"):
             transform = sitk.ReadTransform(str(copy))
         dimension = transform.GetDimension()
+        # ITK takes a missing centre of rotation or missing parameters for zeros.
+        if suffix != ".h5" and not _LAST_LINE.search(copy.read_bytes()):
+            raise InputError("it is cut short")
         if not transform.IsLinear():
             raise InputError("it holds a warp, and a linear transform is needed")
         origin = [0.0] * dimension
