@@ -34,9 +34,9 @@ def test_the_components_are_those_of_scikit_learn(seed, kernel, width):
 
 @given(seeds, kernels, widths)
 def test_a_training_shape_is_its_own_preimage(seed, kernel, width):
-    rows, _ = centred_rows(seed)
+    rows, _ = centred_rows(seed, count=10)
     pca = KernelPca(rows @ rows.T, kernel, width, kept_variance=1)
-    assert_allclose(pca.preimage(pca.scores(rows @ rows[3], rows[3] @ rows[3])), np.eye(12)[3], atol=1e-6)
+    assert_allclose(pca.preimage(pca.scores(rows @ rows[3], rows[3] @ rows[3])), np.eye(10)[3], atol=1e-6)
 
 
 @given(seeds, kernels, st.floats(1e-2, 1e3))

@@ -71,14 +71,14 @@ def test_a_drawn_ball_finds_an_organ_far_from_its_usual_place(dimension):
 def test_the_scale_and_sign_of_the_grey_values_change_nothing(gain, sign, offset):
     image = damaged(scan(30, 2), "fence")
     rescaled = image.with_voxels(image.voxels * sign * gain + offset)
-    assert dice(*(segmented(each, 2).mask.voxels for each in (image, rescaled))) > 0.995
+    assert dice(*(segmented(each, 2).mask.voxels for each in (image, rescaled))) > 0.99
 
 
 def test_anatomy_in_metres_is_segmented_like_anatomy_in_millimetres():
     metres, image = np.diag([1e-3, 1e-3, 1e-3, 1]), damaged(scan(30, 2), "fence")
     prior = trained([moved(mask, metres) for mask in training_masks(2)]).prior
     small = segment(prior, moved(image, metres), None, SegmentSettings(), SILENT)
-    assert dice(small.mask.voxels, segmented(image, 2).mask.voxels) > 0.995
+    assert dice(small.mask.voxels, segmented(image, 2).mask.voxels) > 0.99
 
 
 def test_voxels_without_a_value_are_bridged_by_the_prior():

@@ -11,6 +11,8 @@ from anatomykit.compute.arrays import Array, download, host_stage, namespace
 
 KEPT_VARIANCE = 0.99
 _NEIGHBOURS = 10
+#: A linear model has no neighbours to hold it, so each component is kept within this many standard deviations.
+_MOST_DEVIATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class KernelPca:
         variances = variances[variances > 1e-9 * np.abs(self._values).max()]
         count = int((np.cumsum(variances) - variances < kept_variance * variances.sum()).sum())
         self._axes = vectors[:, :count] / np.sqrt(variances[:count])
+        self._deviations = np.sqrt(variances[:count] / len(gram))
 
     @property
     def components(self) -> int:
@@ -58,9 +61,10 @@ class KernelPca:
 
     def preimage(self, scores: Array) -> Array:
         """Weights on the training shapes, summing to 1, of the shape that best has these components."""
-        weights = self._axes @ scores + 1 / len(self._gram)
         if self.kernel.name == "linear":
-            return weights
+            limits = _MOST_DEVIATIONS * self._deviations
+            return self._axes @ np.clip(scores, -limits, limits) + 1 / len(self._gram)
+        weights = self._axes @ scores + 1 / len(self._gram)
         values = self._values @ weights
         squared = self.kernel.squared_distances(values, float(weights @ values), self._squares)
         near = np.argsort(squared, kind="stable")[:_NEIGHBOURS]

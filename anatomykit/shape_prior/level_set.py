@@ -1,6 +1,6 @@
 """The level set: gradient descent on the region energy plus lambda (H(phi) - H(psi))^2 (Chan and Zhu, 2005).
 
-phi is negative inside. It lives on the frame's grid, and the frame follows it, so that it can be compared with the
+phi is negative inside. It lives on the frame's grid, and the frame follows it, so that it is comparable with the
 aligned training shapes. psi is the likely shape nearest to it.
 """
 
@@ -26,8 +26,8 @@ _STEP_WIDTH = 0.04
 _STEPS_PER_ROUND = 6
 #: How far beyond the smallest and largest training shape the likely shape may be scaled.
 _SIZE_SLACK = 1.1
-#: The contour has settled when its Dice with the last round's is above this.
-_SETTLED = 0.997
+#: The contour has settled when it keeps this Dice over several rounds. One round would miss a slow creep.
+_SETTLED, _ROUNDS_COMPARED = 0.993, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +55,14 @@ def evolve(
     frame, shapes = prior.frame, prior.shapes.astype(np.float32)
     space = None if settings.kernel == "none" else ShapeSpace(shapes, settings.kernel, settings.kernel_width)
     width = max(_STEP_WIDTH / frame.step, 1.0)
-    likely = phi
+    likely, earlier, settled = phi, frame.placed(phi, pose), False
+    grey = frame.pull(image, pose, outside=math.nan)
     for done in range(1, settings.rounds + 1):
         progress("Evolving the contour", (done - 1) / settings.rounds)
         if space is not None and done > 1:
             contour = frame.placed(phi, pose)
             pose = _followed(prior, contour, Template(Image(likely, frame.affine)), pose)
-            phi = frame.pull(contour, pose)
-        grey = frame.pull(image, pose, outside=math.nan)
+            phi, grey = frame.pull(contour, pose), frame.pull(image, pose, outside=math.nan)
         likely = phi if space is None else space.likely(phi)
         weight = 0.0 if space is None else settings.prior_weight
         moved = redistanced(_descended(phi, region(grey, phi), likely, weight, settings.smoothness, width))
@@ -70,9 +70,11 @@ def evolve(
             raise InputError(
                 "the contour found no organ; start it on the organ with a rough label (--init)", image.name
             )
-        settled, phi = dice(moved < 0, phi < 0) > _SETTLED, moved
-        if settled:
-            break
+        phi = moved
+        if done % _ROUNDS_COMPARED == 0:
+            if settled := dice(frame.pull(earlier, pose) < 0, phi < 0) > _SETTLED:
+                break
+            earlier = frame.placed(phi, pose)
     return Contour(pose, phi, likely, grey, done, settled)
 
 

@@ -19,6 +19,7 @@ from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.region import explained_share, two_means
 from anatomykit.shape_prior.settings import SegmentSettings
 
+#: A contour that explains less of the grey variance than this has little support in the image.
 _FAINT_SHARE = 0.2
 _UNLIKE_DICE = 0.8
 

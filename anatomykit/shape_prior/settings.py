@@ -27,4 +27,4 @@ class SegmentSettings(JobSettings):
     smoothness: float = setting(
         0.02, "The weight of the contour's length or area. More also shrinks it.", low=0, high=1
     )
-    rounds: int = setting(30, "The most times that the likely shape and its pose are renewed.", low=1, high=1000)
+    rounds: int = setting(32, "The most times that the likely shape and its pose are renewed.", low=1, high=1000)
