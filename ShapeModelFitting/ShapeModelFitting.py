@@ -25,6 +25,7 @@ from anatomykit.scene.host import (
 from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, scene_of
 from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.ui.samples import offer_example
 
 #: The reference from a built model's node to the model node that shows its mean.
 MEAN_REFERENCE = "AnatomyKit.Mean"
@@ -42,10 +43,18 @@ class ShapeModelFitting(ScriptedLoadableModule):
         parent.acknowledgementText = (
             "Follows the paper on the 3D model fitting method based on a point distribution model (3DMFB-PDM)."
         )
+        offer_example(self, "Femur model and probe points")
 
 
 class ShapeModelFittingWidget(ScriptedLoadableModuleWidget):
-    pass
+    def setup(self) -> None:
+        super().setup()
+        from anatomykit.ui.shape_model import shape_model_panel
+
+        self.panel = shape_model_panel(self.layout, ShapeModelFittingLogic())
+
+    def cleanup(self) -> None:
+        self.panel.close()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
