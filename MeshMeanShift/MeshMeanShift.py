@@ -29,6 +29,7 @@ from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.models import add_model, read_polymesh
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, scene_of
 from anatomykit.scene.tables import add_table
+from anatomykit.ui.samples import offer_example
 
 _GPU_FROM_FACES = 500_000
 _MM3_PER_ML = 1000
@@ -49,10 +50,18 @@ class MeshMeanShift(ScriptedLoadableModule):
             "Follows Sun Xiaopeng and Rong Dan's paper on parallel mean-shift segmentation of 3D meshes (in Chinese), "
             "with the minimum cut of Katz and Tal (2003)."
         )
+        offer_example(self, "Hand to split")
 
 
 class MeshMeanShiftWidget(ScriptedLoadableModuleWidget):
-    pass
+    def setup(self) -> None:
+        super().setup()
+        from anatomykit.ui.parts import parts_panel
+
+        self.panel = parts_panel(self.layout, MeshMeanShiftLogic())
+
+    def cleanup(self) -> None:
+        self.panel.close()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
