@@ -57,6 +57,8 @@ class Activity:
             status.say(str(reason))
         except (InputError, OSError) as error:
             status.say(_sentence(str(error)), is_error=True)
+        except MemoryError:
+            status.say("There is not enough memory for this job.", is_error=True)
         except Exception as error:
             logging.getLogger("anatomykit").exception("A job failed")
             cause = str(error).partition("\n")[0] or type(error).__name__
@@ -100,7 +102,8 @@ class Activity:
         self._clear_preview()
         if self._draw_preview is not None:
             self._previews = [self._draw_preview(value)]
-            self._previews[0].SetSaveWithScene(False)
+            for node in self._previews[0], self._previews[0].GetDisplayNode():
+                node.SetSaveWithScene(False)
 
     def _clear_preview(self) -> None:
         remove_nodes(self._previews)

@@ -20,7 +20,8 @@ It starts with an empty `slicer.mrmlScene`. Its file is also read by the main pr
 A control's name is `verb.input`, `verb.setting`, or `verb.Its_text` for one that a Widget added; `panel.names()` lists
 them. `panel.get(name)` reads one, `panel.can_use(name)` says whether a user could, and `panel.find(name)` is the
 PySide widget. `shell.asked`, `shell.pip_calls` and `shell.clipboard` hold what left the panel. Call `shell.settle()`
-after changing the scene from the test, to let the panel's timers run.
+after changing the scene from the test, to let the panel's timers run. Compare `shell.scene_state()` before and after
+to see that nothing changed.
 
 `surface.py` lists all that the product may use of the shell. Anything else raises, as does breaking one of PythonQt's
 rules, and an exception in a slot or a VTK observer fails the test. To use more, add it to that list, which

@@ -61,8 +61,8 @@ class Shell:
             self.settle()
             assert self._answers == [], "A dialog that the test answered was never shown"
         finally:
-            for panel in self._panels.values():
-                panel.close()
+            for name in list(self._panels):
+                self.unload(name)
             slicer.mrmlScene.Clear(False)
             self._clear()
             sys.excepthook = usual_hook
@@ -95,6 +95,10 @@ class Shell:
         self.settle()
         return self._panels[name]
 
+    def unload(self, name):
+        del self._modules[name]
+        self._panels.pop(name).close()
+
     def answer(self, *answers):
         """Give the next dialogs these answers: True for OK, a path for a file dialog, and None for Cancel."""
         self._answers += answers
@@ -106,6 +110,12 @@ class Shell:
         if self._faults:
             faults, self._faults = self._faults, []
             raise faults[0]
+
+    def scene_state(self):
+        """Each node with its data, name and visibility, to compare before and after."""
+        from support.scenes import fingerprint
+
+        return {node.GetID(): fingerprint(node) for node in slicer.mrmlScene.GetNodes()}
 
     @property
     def clipboard(self):
@@ -131,7 +141,9 @@ class Shell:
 
         slicer.mrmlScene = scene = slicer.vtkMRMLScene()
         self._logic = start(scene)
-        scene.AddNewNodeByClass("vtkMRMLLayoutNode")
+        for node, tag in (slicer.vtkMRMLLayoutNode(), "vtkMRMLLayoutNode"), (slicer.vtkMRMLCameraNode(), "3D"):
+            node.SetSingletonTag(tag)  # So that it outlives closing the scene, as the application's does.
+            scene.AddNode(node)
         self._view_logic, self.slice_logics = slicer.vtkMRMLViewLogic(), {}
         self._view_logic.SetMRMLScene(scene)
         self._view_logic.AddViewNode("3D")

@@ -26,7 +26,9 @@ QT = {
         {"enabled": "bool", "visible": "bool", "toolTip": "QString", "styleSheet": "QString"},
         ("layout()", "show()"),
     ),
-    "QLabel": Api("QWidget", {"text": "QString", "wordWrap": "bool", "textFormat": "enum", "textInteractionFlags": "enum"}),
+    "QLabel": Api(
+        "QWidget", {"text": "QString", "wordWrap": "bool", "textFormat": "enum", "textInteractionFlags": "enum"}
+    ),
     "QPushButton": Api("QWidget", {"text": "QString"}, signals=("clicked()",)),
     "QCheckBox": Api("QWidget", {"text": "QString", "checked": "bool"}, signals=("toggled(bool)",)),
     "QLineEdit": Api("QWidget", {"text": "QString", "placeholderText": "QString"}, signals=("textChanged(QString)",)),
@@ -42,7 +44,7 @@ QT = {
     "QHBoxLayout": Api("QLayout", methods=("setStretch(int,int)",)),
     "QVBoxLayout": Api("QLayout", methods=("addStretch(int)",)),
     "QFormLayout": Api("QLayout", methods=("addRow(QWidget*)", "addRow(QString,QWidget*)")),
-}  # fmt: skip
+}
 QT_ENUMS = {"TextFormat": ("PlainText", "RichText"), "TextInteractionFlag": ("TextSelectableByMouse",)}
 #: Static methods of QFileDialog. They return the path alone, and "" for Cancel.
 FILE_DIALOGS = ("getOpenFileName", "getSaveFileName")

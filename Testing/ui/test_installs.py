@@ -1,0 +1,125 @@
+"""Installing packages, with a fake NVIDIA driver and a fake pip, and the examples in Sample Data."""
+
+import importlib.util
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy
+import slicer
+
+from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.scene.models import add_model
+
+CUPY = "cupy-cuda12x[ctk]>=14"
+
+
+@pytest.fixture
+def gathering(toy):
+    toy.set("gather.shapes", [add_model(slicer.mrmlScene, PolyMesh(np.eye(3)), "Femur")])
+    return toy
+
+
+@pytest.fixture
+def machine(shell, monkeypatch):
+    """An NVIDIA driver and no CuPy, until pip is run."""
+    from anatomykit.ui import device
+
+    state, find_spec = {"requirement": CUPY, "installed": False, "fault": None}, importlib.util.find_spec
+
+    def gpu_fault():
+        return state["fault"] if state["installed"] else "CuPy is not installed"
+
+    gpu_fault.cache_clear = lambda: None
+    monkeypatch.setattr(device, "cupy_requirement", lambda: state["requirement"])
+    monkeypatch.setattr(device, "gpu_fault", gpu_fault)
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name: (state["installed"] or None) if name == "cupy" else find_spec(name)
+    )
+    shell.pip = lambda _: state.update(installed=True)
+    return state
+
+
+def test_nothing_is_asked_or_installed_at_start_up_or_on_opening(shell, machine, toy_file):
+    shell.load(toy_file)
+    shell.finish_start_up()
+    assert shell.open(toy_file).can_use("installGpu")
+    assert shell.asked == shell.pip_calls == []
+
+
+def test_a_refused_install_runs_neither_pip_nor_the_job(shell, gathering):
+    shell.answer(None)
+    gathering.click("gather.apply")
+    assert "toy-extra>=2" in shell.asked[0] and shell.pip_calls == []
+    assert gathering.message("gather") == "Cancelled, because toy-extra>=2 is not installed."
+    assert gathering.result("gather") is None
+
+
+def test_an_install_holds_slicers_packages_and_is_not_repeated(shell, gathering, tmp_path, monkeypatch):
+    held = []
+
+    def pip(arguments):
+        held.extend(Path(arguments[2]).read_text().splitlines())
+        (tmp_path / "toy_extra.py").touch()
+
+    monkeypatch.syspath_prepend(tmp_path)
+    shell.pip = pip
+    shell.answer(True)
+    gathering.click("gather.apply")
+    gathering.click("gather.apply")
+    assert [call[:2] for call in shell.pip_calls] == [["toy-extra>=2", "--constraint"]]
+    assert {f"numpy=={np.__version__}", f"scipy=={scipy.__version__}"} < set(held)
+    assert {line.partition("==")[0].lower() for line in held} == {"numpy", "scipy", "vtk", "simpleitk"}
+    assert gathering.figures("gather")["Names"] == "Femur"
+
+
+def test_a_failed_install_is_one_sentence_and_keeps_what_the_user_did_meanwhile(shell, gathering):
+    def pip(arguments):
+        add_model(slicer.mrmlScene, PolyMesh(np.eye(3)), "Mine")
+        raise subprocess.CalledProcessError(1, arguments)
+
+    shell.pip = pip
+    shell.answer(True)
+    gathering.click("gather.apply")
+    assert gathering.message("gather").startswith("toy-extra>=2 could not be installed: check the network")
+    assert slicer.mrmlScene.GetFirstNodeByName("Mine")
+
+
+def test_closing_the_scene_during_an_install_stops_the_job(shell, gathering):
+    shell.pip = lambda _: slicer.mrmlScene.Clear(False)
+    shell.answer(True)
+    gathering.click("gather.apply")
+    assert gathering.message("gather") == "Stopped, because the scene was closed."
+
+
+def test_the_gpu_button_asks_and_installs_the_drivers_cupy(shell, machine, toy):
+    assert toy.get("device") == "Device: CPU (CuPy is not installed)"
+    shell.answer(None, True)
+    toy.click("installGpu")
+    assert shell.pip_calls == [] and toy.can_use("installGpu")
+    toy.click("installGpu")
+    assert CUPY in shell.asked[1] and shell.pip_calls[0][:2] == [CUPY, "--constraint"]
+    assert "NVIDIA GPU" in toy.get("device") and not toy.is_shown("installGpu")
+
+
+@pytest.mark.parametrize(
+    ("state", "line"),
+    [
+        ({"requirement": None}, "Device: CPU (no NVIDIA GPU was found)"),
+        ({"installed": True, "fault": "the driver is too old"}, "Device: CPU (the driver is too old)"),
+    ],
+)
+def test_there_is_no_gpu_button_without_a_driver_or_beside_another_cupy(shell, machine, toy_file, state, line):
+    machine.update(state)
+    panel = shell.open(toy_file)
+    assert panel.get("device") == line and not panel.is_shown("installGpu")
+
+
+def test_sample_data_opens_the_module_with_its_example_chosen(shell, toy_file):
+    shell.load(toy_file)
+    assert shell.samples == {}
+    shell.finish_start_up()
+    sample = shell.samples["AnatomyKit", "Toy corners"]
+    sample.customDownloader(sample)
+    assert shell.current_module == "Toy" and shell.open("Toy").get("shift.shape").GetName() == "Corners"
