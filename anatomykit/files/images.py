@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, require_suffix
-from anatomykit.files.inputs import CUT_SHORT, naming, reading
+from anatomykit.files.inputs import naming, reading
 from anatomykit.files.native import itk_faults
 from anatomykit.files.outputs import whole_file
-from anatomykit.files.pictures import is_cut_short
+from anatomykit.files.pictures import fit_for_itk
 from anatomykit.files.segments import has_segments, segment_header, segment_labels
 from anatomykit.geometry.image import Image
 
@@ -25,20 +26,14 @@ def read_image(path: Path, *, segment: str | None = None, series: str | None = N
     `segment` names a segment of a `.seg.nrrd`, which is returned as a mask of 0 and 1. `series` is the number,
     description or UID of a series in a DICOM folder.
     """
-    from anatomykit.files import dicom, itk_images, nifti
+    from anatomykit.files import dicom, itk_images
 
     with reading(path, IMAGE_INPUTS, folder_suffix=".dcm") as suffix:
         header, dimension = dict[str, str](), 3
         if path.is_dir():
             voxels, affine = dicom.read_series(path, series)
         else:
-            if suffix in (".nii", ".nii.gz"):
-                reader, voxels = nifti.read_nifti(path)
-            else:
-                reader = itk_images.open_image(path, suffix)
-                if is_cut_short(path):
-                    raise InputError(CUT_SHORT)
-                voxels = itk_images.read_voxels(reader)
+            reader, voxels = _read_file(path, suffix)
             affine, header = itk_images.affine_of(reader), itk_images.metadata_of(reader)
             dimension = min(reader.GetDimension(), 3)
         if segment is not None or has_segments(header):
@@ -73,9 +68,23 @@ def write_image(
         with itk_faults("it cannot be written"):
             # Labels shrink a hundredfold even at the quickest level; intensities hardly shrink at all.
             sitk.WriteImage(result, str(temporary), useCompression=voxels.dtype.kind != "f", compressionLevel=1)
-        written = itk_images.affine_of(itk_images.open_image(temporary, suffix))
-        if not image.same_grid(Image(voxels, written)):
+        # Some of ITK's writers say nothing when the disk is full, or when they drop the orientation.
+        try:
+            reader, _ = _read_file(temporary, suffix)
+        except InputError as error:
+            raise InputError("it cannot be written; the disk may be full") from error
+        if not image.same_grid(Image(voxels, itk_images.affine_of(reader))):
             raise InputError(f"a {suffix} file cannot hold this image's position and orientation; use .nrrd")
+
+
+def _read_file(path: Path, suffix: str) -> tuple[Any, Array]:
+    from anatomykit.files import itk_images, nifti
+
+    if suffix in (".nii", ".nii.gz"):
+        return nifti.read_nifti(path)
+    with fit_for_itk(path, suffix) as readable:
+        reader = itk_images.open_image(readable, suffix)
+        return reader, itk_images.read_voxels(reader)
 
 
 def _grey(voxels: Array, is_picture: bool) -> Array:

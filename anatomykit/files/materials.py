@@ -2,16 +2,14 @@
 
 import os
 import re
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array
-from anatomykit.errors import InputError
-from anatomykit.files.native import silenced
 from anatomykit.files.number_text import parse_numbers
+from anatomykit.files.pictures import decoded
 
 _MAP_OPTIONS = re.compile(rb"^(-\w+( +([-+.\d]+|on|off)(?= ))+ +)+")
 
@@ -68,13 +66,7 @@ def _find(folder: Path, name: bytes) -> Path | None:
 
 
 def _sample(texture: Path, uv: Array) -> Array:
-    from PIL import Image
-
-    try:
-        with silenced(), warnings.catch_warnings(action="ignore"), Image.open(texture) as picture:
-            pixels = np.asarray(picture.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"its texture {texture.name} cannot be read ({error})") from error
+    pixels = decoded(texture, "RGB", f"its texture {texture.name} cannot be read")
     size = np.array(pixels.shape[1::-1])
     repeated = np.where((uv < 0) | (uv > 1), uv % 1, uv)
     column, row = np.minimum((repeated * size).astype(np.int64), size - 1).T

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from anatomykit.errors import InputError
-from anatomykit.files.formats import require_suffix, suffix_of
+from anatomykit.files.formats import IMAGE_INPUTS, POLYMESH_INPUTS, require_suffix, suffix_of
 
 
 def check_output(path: Path, suffixes: Iterable[str], inputs: Iterable[Path]) -> None:
@@ -17,11 +17,10 @@ def check_output(path: Path, suffixes: Iterable[str], inputs: Iterable[Path]) ->
         if path.is_dir():
             raise InputError("it is a folder; give the name of a file to write", path)
         require_suffix(path, tuple(suffixes))
-        if path.exists():
-            if any(source.exists() and path.samefile(source) for source in inputs):
-                raise InputError("it is also an input, which is never overwritten; choose another name", path)
-            if not path.is_file() or not os.access(path, os.W_OK):
-                raise InputError("it exists and is read-only or not an ordinary file", path)
+        if any(_would_replace(path, source) for source in inputs):
+            raise InputError("it is also an input or another output; choose another name", path)
+        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            raise InputError("it exists and is read-only or not an ordinary file", path)
         _try_writing(path)
 
 
@@ -47,6 +46,15 @@ def whole_file(path: Path) -> Iterator[Path]:
             temporary.replace(os.path.realpath(path))
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _would_replace(path: Path, source: Path) -> bool:
+    """A folder as an input stands for the data files in it."""
+    if not (os.path.exists(path) and os.path.exists(source)):  # noqa: PTH110 - Path.exists raises on some bad paths
+        return os.path.realpath(path) == os.path.realpath(source)
+    if source.is_dir():
+        return path.parent.samefile(source) and suffix_of(path) in (*POLYMESH_INPUTS, *IMAGE_INPUTS)
+    return path.samefile(source)
 
 
 def _try_writing(path: Path) -> None:

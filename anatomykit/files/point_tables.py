@@ -37,7 +37,10 @@ def read(path: Path) -> tuple[PolyMesh, Frame]:
     frame: Frame = "RAS" if stated and stated[1].upper() == "RAS" else "LPS"
     for header in reversed(table.preamble):
         if named := _named_axes(header):
-            return _with_header(table, header, named[0]), named[1] or frame
+            with_header = _with_spaced_header if table.delimiter == " " else _named_columns
+            return with_header(table, header, named[0]), named[1] or frame
+    if any({"x", "y"} <= set(_plain_names(header)) for header in table.preamble[-1:]):
+        raise InputError("its header names x and y but no z")
     return _without_header(table, is_pts), frame
 
 
@@ -72,10 +75,14 @@ def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w.\[\]-]+", text) else '"' + text.replace('"', '""') + '"'
 
 
+def _plain_names(header: list[str]) -> list[str]:
+    spaced = [re.sub(r"(?<=[a-z])(?=[XYZ]\b)|[_:.-]", " ", name).lower() for name in header]
+    return [" ".join(_UNIT.sub("", name).split()) for name in spaced]
+
+
 def _named_axes(header: list[str]) -> tuple[list[int], Frame | None] | None:
     """The coordinates' columns, from names such as `X`, `x (mm)`, `pos_x` or `X coordinate`."""
-    spaced = [re.sub(r"(?<=[a-z])(?=[XYZ]\b)|[_:.-]", " ", name).lower() for name in header]
-    names = [" ".join(_UNIT.sub("", name).split()) for name in spaced]
+    names = _plain_names(header)
     for axes, frame in _AXIS_NAMES:
         if all(axis in names for axis in axes):
             if any(names.count(axis) > 1 for axis in axes) and frame is None:
@@ -85,12 +92,6 @@ def _named_axes(header: list[str]) -> tuple[list[int], Frame | None] | None:
     if all(len(indices) == 1 for indices in found) and len({indices[0] for indices in found}) == 3:
         return [indices[0] for indices in found], None
     return None
-
-
-def _with_header(table: Table, header: list[str], axes: list[int]) -> PolyMesh:
-    if table.delimiter == " ":
-        return _with_spaced_header(table, header, axes)
-    return _named_columns(table, header, axes)
 
 
 def _with_spaced_header(table: Table, header: list[str], axes: list[int]) -> PolyMesh:
@@ -176,13 +177,13 @@ def _recognised(extras: Array, names: list[str], is_pts: bool) -> dict[str, Arra
 
 def _values(table: Table, index: int, name: str) -> Array:
     """Numbers where every cell is one, as integers where they are whole; and otherwise text."""
+    if not table.is_numeric(index):
+        return _texts(table.columns[index])
+    if name.lower() in STANDARD_COLUMNS:
+        return table.numbers([index])[:, 0]
     try:
         values = table.numbers([index])[:, 0]
     except InputError:
-        if name.lower() in STANDARD_COLUMNS and table.is_numeric(index):
-            raise
-        return _texts(table.columns[index])
-    if not table.is_numeric(index):
         return _texts(table.columns[index])
     return values.astype(np.int32) if (values.astype(np.int32) == values).all() else values
 

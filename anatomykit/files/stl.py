@@ -60,9 +60,9 @@ def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
 
 
 def _ascii_corners(text: bytes) -> Array:
-    if text.rfind(b"endsolid") < text.rfind(b"loop") or b"endsolid" not in text:
+    text = re.sub(rb"solid[^\r\n]*", b"solid", text)
+    if text.rfind(b"endsolid") <= text.rfind(b"facet"):
         raise InputError("it is cut short: it does not end with 'endsolid'")
-    text = re.sub(rb"solid[^\r\n]*", b"", text)
     lines = re.findall(rb"vertex[ \t]([^\r\n]*)", text)
     corners = parse_numbers(b" ".join(lines).replace(b",", b"."))
     if not len(corners) == 3 * len(lines) == 9 * text.count(b"endloop"):

@@ -15,7 +15,9 @@ from anatomykit.errors import InputError
 
 #: In order of preference, where several fit.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_COMMENT_MARKS = ("#", "//")
+#: Labels such as `#1` and spreadsheet errors such as `#REF!` are not comments.
+_COMMENT = re.compile(r"//|#(?!\d+$|N/A$|[A-Z/0]+[!?]$)")
+_SUMMARY_LABELS = {"total", "sum", "mean", "average"}
 _LINES_SAMPLED = 200
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
 _NUMBER_LIKE = re.compile(r"[-+]?\d[\d.,' \xa0\u202f]*\d")
@@ -77,12 +79,12 @@ def read_table(path: Path) -> Table:
         rows = [_cells(line, delimiter) for line in sample]
         start = next((index for index, row in enumerate(rows) if _is_point(row)), None)
         if start is None:
-            raise InputError("it has no rows with three numbers for x, y and z")
+            raise InputError("it has no rows of three numbers for x, y and z, without units or thousands separators")
         # A header that follows comes after a title that merely looks like a point, such as a date.
         start = _after_title(rows, start)
         preamble = [_cells(line.strip().lstrip("#/ "), delimiter) for line in sample[:start]]
         for number, row in enumerate(rows[:start], 1):
-            if row and not row[0].startswith(_COMMENT_MARKS) and not _is_title(row, rows[number:start]):
+            if row and not _is_comment(row) and not _is_title(row, len(rows[start]), rows[number:start]):
                 raise InputError(f"line {number} is neither a title nor a whole point: {sample[number - 1][:60]!r}")
         counts = [int(row[0]) for row in rows[:start] if _is_count(row)][-1:]
         cells = [cell for row in rows[start:] for cell in row]
@@ -114,7 +116,7 @@ def _mixed_table(lines: Iterator[tuple[int, str]], preamble: list[list[str]], ma
         row = _cells(line, mark)
         if counts and _is_count(row):
             counts.append(int(row[0]))
-        elif row and row not in preamble and (not row[0].startswith(_COMMENT_MARKS) or _is_point(row)):
+        elif not rows or (row and row not in preamble and not _is_comment(row) and not _is_aside(row, rows[0])):
             rows.append(row)
             line_numbers.append(number)
     width = max(map(len, rows))
@@ -153,9 +155,19 @@ def _looks_numeric(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or _NUMBER_LIKE.fullmatch(cell))
 
 
+def _is_comment(row: list[str]) -> bool:
+    return bool(_COMMENT.match(row[0]))
+
+
+def _is_aside(row: list[str], first_point: list[str]) -> bool:
+    """A spreadsheet's total, or a label with nothing where the numbers are: a footnote, or a point never placed."""
+    if row[0].lower().rstrip(":") in _SUMMARY_LABELS:
+        return True
+    return len(row) < len(first_point) and not any(map(_looks_numeric, first_point[: len(row)]))
+
+
 def _is_point(row: list[str]) -> bool:
-    """A row that starts with a comment mark is a point only if the mark begins a label, such as `#1`."""
-    if not row or (row[0].startswith(_COMMENT_MARKS) and not re.fullmatch(r"#\d+", row[0])):
+    if not row or _is_comment(row):
         return False
     return sum(bool(_NUMBER.fullmatch(cell.translate(_MINUS_SIGNS))) for cell in row[:50]) >= 3
 
@@ -168,9 +180,9 @@ def _is_header(row: list[str]) -> bool:
     return len(row) >= 3 and not any(map(_looks_numeric, row))
 
 
-def _is_title(row: list[str], rows_before_data: list[list[str]]) -> bool:
-    """Anything above a header is a title. Elsewhere, a row with two numbers is more likely a damaged point."""
-    return sum(map(_looks_numeric, row)) < 2 or any(map(_is_header, rows_before_data))
+def _is_title(row: list[str], width: int, rows_before_data: list[list[str]]) -> bool:
+    """Anything above a header is a title. Elsewhere, a row with numbers may well be a damaged point."""
+    return sum(map(_looks_numeric, row)) < (1 if len(row) == width else 2) or any(map(_is_header, rows_before_data))
 
 
 def _after_title(rows: list[list[str]], start: int) -> int:

@@ -1,0 +1,173 @@
+import gzip
+from functools import partial
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image as Picture
+
+from anatomykit.files.images import read_image, write_image
+from anatomykit.geometry.image import Image
+from support.file_samples import assert_refused, lps, oblique_image, saved
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (10, 12), np.uint8)
+
+
+def itk_saved(path, voxels, spacing=None, is_vector=False):
+    image = sitk.GetImageFromArray(voxels, isVector=is_vector)
+    if spacing:
+        image.SetSpacing(spacing)
+    sitk.WriteImage(image, str(path))
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".seg.nrrd", ".nii", ".nii.gz", ".mha"])
+def test_an_oblique_volume_lies_in_the_same_place_for_plain_simpleitk(tmp_path, suffix):
+    image, path = oblique_image(), tmp_path / f"a{suffix}"
+    write_image(path, image)
+    plain = sitk.ReadImage(str(path))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(plain), image.voxels, strict=True)
+    place = lps(image.to_world(np.array([[3.0, 5, 7]])))[0]
+    np.testing.assert_allclose(plain.TransformIndexToPhysicalPoint((7, 5, 3)), place, atol=1e-4)
+    result, dimension = read_image(path.rename(tmp_path / f"Schädel 頭{suffix.upper()}"))
+    np.testing.assert_array_equal(result.voxels, image.voxels, strict=True)
+    assert result.same_grid(image) and dimension == 3
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".nrrd", ".nii.gz", ".mha"])
+def test_a_2d_file_is_an_axial_slice_and_is_written_back_in_2d(tmp_path, suffix):
+    image, dimension = read_image(itk_saved(tmp_path / f"a{suffix}", PIXELS, (0.5, 2)))
+    assert (image.voxels.shape, dimension) == ((1, 10, 12), 2)
+    np.testing.assert_allclose(image.to_world(np.array([[0.0, 3, 4]])), [[-2, -6, 0]], atol=1e-5)
+    write_image(tmp_path / f"b{suffix}", image.with_voxels(image.voxels.astype(np.int32)), dimension)
+    plain = sitk.ReadImage(str(tmp_path / f"b{suffix}"))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(plain), PIXELS)
+    np.testing.assert_allclose(plain.GetSpacing(), (0.5, 2), rtol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp"])
+def test_a_colour_picture_becomes_grey(tmp_path, suffix):
+    Picture.new("RGB", (12, 10), (200, 100, 50)).save(tmp_path / f"a{suffix}")
+    image, dimension = read_image((tmp_path / f"a{suffix}").rename(tmp_path / f"b{suffix.upper()}"))
+    np.testing.assert_allclose(image.voxels, np.full((1, 10, 12), 124.2), atol=1.5)
+    assert dimension == 2
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P"])
+def test_grey_saved_in_any_mode_keeps_its_values(tmp_path, mode):
+    Picture.fromarray(PIXELS).convert(mode).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png")[0].voxels[0], PIXELS, strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii", ".nii.gz", ".mha"])
+def test_nan_voxels_are_passed_on_and_infinite_ones_refused(tmp_path, suffix):
+    image, path = oblique_image(np.float32), tmp_path / f"a{suffix}"
+    image.voxels[1, 2, 3] = np.nan
+    write_image(path, image)
+    np.testing.assert_array_equal(read_image(path)[0].voxels, image.voxels)
+    image.voxels[1, 2, 3] = np.inf
+    write_image(path, image)
+    assert_refused(read_image, path, "infinite")
+
+
+def test_a_packed_nifti_is_not_confused_with_a_plain_one_beside_it(tmp_path):
+    itk_saved(tmp_path / "a.nii", PIXELS * 0)
+    np.testing.assert_array_equal(read_image(itk_saved(tmp_path / "a.nii.gz", PIXELS))[0].voxels[0], PIXELS)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii", ".nii.gz", ".mha", ".png", ".jpg", ".tif", ".bmp", ".dcm"])
+def test_a_truncated_image_is_refused_in_silence(tmp_path, capfd, suffix):
+    voxels = np.stack([PIXELS] * 4) if suffix in (".nrrd", ".nii", ".nii.gz", ".mha", ".tif") else PIXELS
+    content = itk_saved(tmp_path / f"a{suffix}", voxels).read_bytes()
+    for size in np.linspace(1, len(content) - 30, 12).astype(int):
+        assert_refused(read_image, saved(tmp_path, f"cut{suffix}", content[:size]), "cut short")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_truncated_nifti_in_a_whole_gzip_is_refused(tmp_path):
+    content = itk_saved(tmp_path / "a.nii", PIXELS).read_bytes()
+    assert_refused(read_image, saved(tmp_path, "b.nii.gz", gzip.compress(content[:-1])), "cut short")
+
+
+def test_sequences_and_vector_fields_are_refused_but_a_single_time_point_is_a_volume(tmp_path):
+    assert read_image(itk_saved(tmp_path / "a.nii", np.ones((1, 3, 4, 5))))[0].voxels.shape == (3, 4, 5)
+    assert_refused(read_image, itk_saved(tmp_path / "b.nii", np.ones((2, 3, 4, 5))), "sequence of 2")
+    assert_refused(read_image, itk_saved(tmp_path / "c.nrrd", np.ones((2, 4, 5, 3)), is_vector=True), "3 values")
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "cause"),
+    [
+        ("a.png", oblique_image(), "single axial slice"),
+        ("a.tif", oblique_image(), "position and orientation"),
+        ("a.png", Image(-PIXELS[None].astype(int), np.diag([-1.0, -1, 1, 1])[:, [2, 1, 0, 3]]), "values"),
+        ("a.seg.nrrd", oblique_image().with_voxels(np.full((2, 2, 2), 0.5)), "values"),
+    ],
+)
+def test_a_format_that_would_change_the_image_is_refused(tmp_path, name, image, cause):
+    assert_refused(partial(write_image, image=image), tmp_path / name, cause)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_segment_is_chosen_by_name(tmp_path):
+    image, path = oblique_image(), tmp_path / "a.seg.nrrd"
+    labels = image.with_voxels(image.voxels % 3)
+    write_image(path, labels, segment_names={1: "liver", 2: "Læsion: 1"})
+    np.testing.assert_array_equal(read_image(path)[0].voxels, labels.voxels)
+    np.testing.assert_array_equal(read_image(path, segment="læsion: 1")[0].voxels, labels.voxels == 2)
+    assert_refused(partial(read_image, segment="spleen"), path, "no segments named 'spleen'; it holds 'liver', 'Læ")
+
+
+def save_series(folder, number=1, heights=(0, 2.5, 5, 7.5), tilt=0.0):
+    """Files whose names run against their order. Slice k holds k + 1."""
+    folder.mkdir(exist_ok=True)
+    for index, height in enumerate(heights):
+        image = sitk.GetImageFromArray(np.full((1, 10, 12), index + 1, np.int16))
+        image.SetSpacing((0.5, 0.75, 1))
+        tags = {
+            "0008|0060": "CT",
+            "0008|103e": f"Phase {number}",
+            "0020|000d": "1.2.3",
+            "0020|000e": f"1.2.3.{number}",
+            "0020|0011": str(number),
+            "0020|0032": f"10\\{20 + tilt * height}\\{height}",
+            "0020|0037": "1\\0\\0\\0\\1\\0",
+        }
+        for tag, value in tags.items():
+            image.SetMetaData(tag, value)
+        writer = sitk.ImageFileWriter()
+        writer.KeepOriginalImageUIDOn()
+        writer.SetImageIO("GDCMImageIO")
+        writer.SetFileName(str(folder / f"IM{number}{9 - index}"))
+        writer.Execute(image)
+    return folder
+
+
+@pytest.mark.parametrize("tilt", [0, 0.2])
+def test_dicom_slices_are_ordered_by_position(tmp_path, tilt):
+    saved(save_series(tmp_path / "study", tilt=tilt), "README.txt", "notes")
+    image, dimension = read_image(tmp_path)
+    assert (image.voxels[:, 0, 0].tolist(), dimension) == ([1, 2, 3, 4], 3)
+    np.testing.assert_allclose(image.to_world(np.array([[3.0, 4, 2]])), lps([[11, 23 + 7.5 * tilt, 7.5]]))
+
+
+def test_one_of_several_dicom_series_must_be_chosen(tmp_path):
+    save_series(save_series(tmp_path), 2, heights=(0, 1))
+    assert_refused(read_image, tmp_path, r"2 DICOM series; choose one of 1 \('Phase 1', 4 files\), 2 ")
+    assert_refused(partial(read_image, series="3"), tmp_path, "no DICOM series '3'")
+    assert [len(read_image(tmp_path, series=name)[0].voxels) for name in ("1", "phase 2", "1.2.3.2")] == [4, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("heights", "cause"), [((0, 1, 3, 4), "missing"), ((0, 1, 1, 2), "one position"), ((), "no readable DICOM")]
+)
+def test_a_dicom_series_that_is_not_one_even_volume_is_refused(tmp_path, heights, cause):
+    assert_refused(read_image, save_series(tmp_path, heights=heights), cause)
+
+
+@pytest.mark.parametrize("size", [0, 100, 400, 600, -20])
+def test_a_truncated_end_slice_is_named_rather_than_dropped(tmp_path, capfd, size):
+    saved(save_series(tmp_path), "IM19.dcm", (tmp_path / "IM19").read_bytes()[:size])
+    (tmp_path / "IM19").unlink()
+    assert_refused(read_image, tmp_path, "IM19.dcm is damaged")
+    assert capfd.readouterr() == ("", "")
