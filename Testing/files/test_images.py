@@ -53,6 +53,12 @@ def test_a_colour_picture_becomes_grey(tmp_path, suffix):
     assert dimension == 2
 
 
+def test_a_wide_photograph_with_a_resolution_can_be_written_as_png(tmp_path):
+    Picture.new("L", (6000, 8)).save(tmp_path / "a.tif", dpi=(96, 96))
+    write_image(tmp_path / "b.png", *read_image(tmp_path / "a.tif"))
+    np.testing.assert_allclose(sitk.ReadImage(str(tmp_path / "b.png")).GetSpacing(), [25.4 / 96] * 2, rtol=1e-4)
+
+
 @pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P"])
 def test_grey_saved_in_any_mode_keeps_its_values(tmp_path, mode):
     Picture.fromarray(PIXELS).convert(mode).save(tmp_path / "a.png")
@@ -87,6 +93,12 @@ def test_a_truncated_image_is_refused_in_silence(tmp_path, capfd, suffix):
 def test_a_truncated_nifti_in_a_whole_gzip_is_refused(tmp_path):
     content = itk_saved(tmp_path / "a.nii", PIXELS).read_bytes()
     assert_refused(read_image, saved(tmp_path, "b.nii.gz", gzip.compress(content[:-1])), "cut short")
+
+
+@pytest.mark.parametrize("dimensions", ["-1", "400000000"])
+def test_a_metaimage_header_that_would_crash_itk_is_refused(tmp_path, dimensions):
+    content = itk_saved(tmp_path / "a.mha", PIXELS).read_bytes().replace(b"NDims = 2", f"NDims = {dimensions}".encode())
+    assert_refused(read_image, saved(tmp_path, "a.mha", content), "number of dimensions")
 
 
 def test_sequences_and_vector_fields_are_refused_but_a_single_time_point_is_a_volume(tmp_path):

@@ -38,4 +38,7 @@ def _flip_normals(arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _negate_x_and_y(vectors: Array) -> Array:
-    return vectors * np.array([-1, -1, 1], np.int8)
+    # Several times faster than broadcasting a product over rows of three.
+    negated = -(vectors if vectors.dtype.kind == "f" else vectors.astype(np.float64))
+    negated[:, 2] = vectors[:, 2]
+    return negated

@@ -18,6 +18,8 @@ from anatomykit.geometry.image import Image
 
 #: ITU-R BT.601.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+#: In voxels, at the far corner. PNG stores its spacing to five digits, which adds up across a photograph.
+_DRIFT_ALLOWED = 0.4
 
 
 def read_image(path: Path, *, segment: str | None = None, series: str | None = None) -> tuple[Image, int]:
@@ -73,7 +75,8 @@ def write_image(
             reader, _ = _read_file(temporary, suffix)
         except InputError as error:
             raise InputError("it cannot be written; the disk may be full") from error
-        if not image.same_grid(Image(voxels, itk_images.affine_of(reader))):
+        drift = np.linalg.inv(image.affine) @ itk_images.affine_of(reader) - np.eye(4)
+        if (np.abs(drift) @ [*voxels.shape, 1]).max() > _DRIFT_ALLOWED:
             raise InputError(f"a {suffix} file cannot hold this image's position and orientation; use .nrrd")
 
 
@@ -90,7 +93,7 @@ def _read_file(path: Path, suffix: str) -> tuple[Any, Array]:
 def _grey(voxels: Array, is_picture: bool) -> Array:
     """From k, j, i, channel. Transparency is ignored."""
     channels = voxels.shape[3]
-    if channels > 1 and not (channels <= 4 if is_picture else channels in (3, 4) and voxels.dtype == np.uint8):
+    if channels > 1 and not (channels <= 4 if is_picture else channels in (3, 4) and voxels.dtype.kind == "u"):
         raise InputError(f"it has {channels} values in each voxel, and a grey or colour image is needed")
     if channels < 3 or all((voxels[..., 0] == voxels[..., channel]).all() for channel in (1, 2)):
         return np.ascontiguousarray(voxels[..., 0])

@@ -29,11 +29,13 @@ PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 #: Some decoders print a complaint and return an image all the same.
 _COMPLAINT = re.compile(r"(?i)premature end|corrupt|not read completely|uncompress failed")
-_DAMAGED = "it is damaged, cut short or not what its extension says"
+_DAMAGED = "it is damaged, cut short or not an image of the kind that its extension says"
 
 
 def open_image(path: Path, suffix: str, file_bytes: int = 0) -> sitk.ImageFileReader:
     """A reader that has read the header. `file_bytes` is the whole file's size, where `path` holds only its start."""
+    if READERS[suffix] == "Meta":
+        _require_sane_dimension(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO(f"{READERS[suffix]}ImageIO")
     reader.SetFileName(str(path))
@@ -91,3 +93,11 @@ def to_itk(image: Image, dimension: int) -> sitk.Image:
     result.SetDirection((axes / spacing + 0.0).ravel().tolist())
     result.SetOrigin((affine[:dimension, 3] + 0.0).tolist())
     return result
+
+
+def _require_sane_dimension(path: Path) -> None:
+    """The MetaImage reader crashes on any other."""
+    with path.open("rb") as stream:
+        stated = re.findall(rb"NDims\W*?[=:]\s*(\S*)", stream.read(1 << 16))
+    if not all(re.fullmatch(rb"[1-9]", value) for value in stated):
+        raise InputError("it is damaged or cut short: its number of dimensions makes no sense")

@@ -77,9 +77,10 @@ def read(path: Path) -> tuple[PolyMesh, Frame]:
 
 def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
     """Binary. Coordinates are `float` if that loses nothing, and `double` otherwise. Text arrays cannot be held."""
-    points = polymesh.points.astype(np.float32)
-    if not ((points == polymesh.points).all() or np.array_equal(points, polymesh.points, equal_nan=True)):
-        points = polymesh.points
+    points = polymesh.points
+    blocks = (points[start : start + _ROWS_AT_ONCE] for start in range(0, len(points), _ROWS_AT_ONCE))
+    if all(((block.astype(np.float32) == block) | np.isnan(block)).all() for block in blocks):
+        points = points.astype(np.float32)
     vertices = dict(zip("xyz", points.T, strict=True)) | _storable(ungrouped(polymesh.point_data, list("xyz")))
     faces = _storable(ungrouped(polymesh.face_data, _CORNER_LISTS))
     sizes = np.diff(polymesh.offsets)

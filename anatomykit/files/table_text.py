@@ -108,7 +108,7 @@ def _only_numbers(lines: Iterable[str], delimiter: str) -> Array | None:
 
 
 def _mixed_table(lines: Iterator[tuple[int, str]], preamble: list[list[str]], mark: str, counts: list[int]) -> Table:
-    rows, line_numbers = [], []
+    rows, line_numbers = list[list[str]](), []
     for number, line in lines:
         # A quoted label may run over several lines.
         while line.count('"') % 2 and re.search(rf'(^|{re.escape(mark)})"[^"]*\Z', line) and len(line) < 2000:
