@@ -1,4 +1,6 @@
 import gzip
+import os
+import sys
 from functools import partial
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image as Picture
 
+from anatomykit.errors import InputError
 from anatomykit.files.images import read_image, write_image
 from anatomykit.geometry.image import Image
 from support.file_samples import assert_refused, lps, oblique_image, saved
@@ -99,6 +102,18 @@ def test_a_truncated_nifti_in_a_whole_gzip_is_refused(tmp_path):
 def test_a_metaimage_header_that_would_crash_itk_is_refused(tmp_path, dimensions):
     content = itk_saved(tmp_path / "a.mha", PIXELS).read_bytes().replace(b"NDims = 2", f"NDims = {dimensions}".encode())
     assert_refused(read_image, saved(tmp_path, "a.mha", content), "number of dimensions")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_name_that_would_abort_simpleitk_is_refused(tmp_path):
+    path = itk_saved(tmp_path / "a.nrrd", PIXELS).rename(tmp_path / os.fsdecode(b"caf\xe9.nrrd"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_image(path)
+
+
+def test_a_tiff_that_begins_with_a_thumbnail_is_refused(tmp_path):
+    Picture.fromarray(PIXELS).save(tmp_path / "a.tif", tiffinfo={254: 1})
+    assert_refused(read_image, tmp_path / "a.tif", "thumbnail")
 
 
 def test_sequences_and_vector_fields_are_refused_but_a_single_time_point_is_a_volume(tmp_path):

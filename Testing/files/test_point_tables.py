@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from anatomykit.files.polymeshes import read_polymesh
+from anatomykit.files.polymeshes import read_polymesh, write_polymesh
 from support.file_samples import assert_refused, lps, saved
 
 POINTS = [[1.5, -2.25, 30], [4, 5.125, -6.5], [0.5, 8, 900.75]]
@@ -81,6 +81,9 @@ def test_a_table_may_state_ras(tmp_path, above):
 def test_unnamed_columns_are_recognised_by_their_values(tmp_path, name, extra, expected):
     cloud, _ = read_polymesh(saved(tmp_path, name, ROWS.replace(",", " ").replace("\n", f" {extra}\n")))
     assert {key: values[0].tolist() for key, values in cloud.point_data.items()} == expected
+    write_polymesh(tmp_path / name, cloud)
+    assert "#" not in (tmp_path / name).read_text()
+    np.testing.assert_equal(read_polymesh(tmp_path / name)[0].point_data, cloud.point_data)
 
 
 def test_a_row_marked_as_missing_is_a_missed_point(tmp_path):

@@ -10,7 +10,7 @@ from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, require_suffix
 from anatomykit.files.inputs import naming, reading
-from anatomykit.files.native import itk_faults
+from anatomykit.files.native import itk_faults, itk_path
 from anatomykit.files.outputs import whole_file
 from anatomykit.files.pictures import fit_for_itk
 from anatomykit.files.segments import has_segments, segment_header, segment_labels
@@ -69,7 +69,7 @@ def write_image(
                 result.SetMetaData(key, text)
         with itk_faults("it cannot be written"):
             # Labels shrink a hundredfold even at the quickest level; intensities hardly shrink at all.
-            sitk.WriteImage(result, str(temporary), useCompression=voxels.dtype.kind != "f", compressionLevel=1)
+            sitk.WriteImage(result, itk_path(temporary), useCompression=voxels.dtype.kind != "f", compressionLevel=1)
         # Some of ITK's writers say nothing when the disk is full, or when they drop the orientation.
         try:
             reader, _ = _read_file(temporary, suffix)

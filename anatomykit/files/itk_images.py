@@ -11,7 +11,7 @@ from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.frames import FLIP
 from anatomykit.files.inputs import CUT_SHORT, MAX_COMPRESSION, MAX_VOXELS, check_claim
-from anatomykit.files.native import itk_faults
+from anatomykit.files.native import itk_faults, itk_path
 from anatomykit.geometry.image import Image
 
 #: Naming the reader makes upper-case suffixes work, and keeps a file from being read as another format.
@@ -29,6 +29,9 @@ PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 #: Some decoders print a complaint and return an image all the same.
 _COMPLAINT = re.compile(r"(?i)premature end|corrupt|not read completely|uncompress failed")
+#: The tag of a DICOM file's pixel data, its type if that is explicit, and its length.
+_PIXEL_DATA = re.compile(rb"\xe0\x7f\x10\x00(?:O[BW]\0\0)?(....)", re.DOTALL)
+_UNDEFINED_LENGTH, _END_OF_FRAGMENTS = 0xFFFFFFFF, b"\xfe\xff\xdd\xe0"
 _DAMAGED = "it is damaged, cut short or not an image of the kind that its extension says"
 
 
@@ -38,7 +41,7 @@ def open_image(path: Path, suffix: str, file_bytes: int = 0) -> sitk.ImageFileRe
         _require_sane_dimension(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO(f"{READERS[suffix]}ImageIO")
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_path(path))
     with itk_faults(_DAMAGED):
         reader.ReadImageInformation()
     values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
@@ -55,6 +58,8 @@ def open_image(path: Path, suffix: str, file_bytes: int = 0) -> sitk.ImageFileRe
 
 def read_voxels(reader: sitk.ImageFileReader) -> Array:
     """Indexed k, j, i, channel."""
+    if reader.GetImageIO() == "GDCMImageIO" and _lacks_dicom_pixels(reader):
+        raise InputError(CUT_SHORT)
     with itk_faults(_DAMAGED) as printed:
         voxels = sitk.GetArrayFromImage(reader.Execute())
     if any(map(_COMPLAINT.search, printed)):
@@ -101,3 +106,16 @@ def _require_sane_dimension(path: Path) -> None:
         stated = re.findall(rb"NDims\W*?[=:]\s*(\S*)", stream.read(1 << 16))
     if not all(re.fullmatch(rb"[1-9]", value) for value in stated):
         raise InputError("it is damaged or cut short: its number of dimensions makes no sense")
+
+
+def _lacks_dicom_pixels(reader: sitk.ImageFileReader) -> bool:
+    """SimpleITK 2.5 pads them with zeros."""
+    content = Path(reader.GetFileName()).read_bytes()
+    for element in _PIXEL_DATA.finditer(content):
+        length = int.from_bytes(element[1], "little")
+        if length == _UNDEFINED_LENGTH:
+            return content.rfind(_END_OF_FRAGMENTS) < element.end()
+        # Anything shorter is an icon.
+        if length >= math.prod(reader.GetSize()):
+            return element.end() + length > len(content)
+    return False

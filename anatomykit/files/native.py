@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 
 from anatomykit.errors import InputError
 
@@ -40,10 +41,17 @@ def itk_faults(cause: str) -> Iterator[list[str]]:
         with silenced() as lines:
             yield lines
     except RuntimeError as error:
-        raise InputError(f"{cause} ({last_words(str(error))})") from error
+        raise InputError(f"{cause} ({_last_words(str(error))})") from error
 
 
-def last_words(message: str) -> str:
-    """The end of a VTK or ITK message, where the cause is, without class names and addresses."""
+def itk_path(path: Path) -> str:
+    """SimpleITK aborts the process on a name that is not valid Unicode."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise InputError("its path has characters that are not UTF-8; rename it")
+    return str(path)
+
+
+def _last_words(message: str) -> str:
+    """The end of an ITK message, where the cause is, without class names and addresses."""
     line = message.strip().rpartition("\n")[2]
     return re.sub(r"^(.*\((0x)?[0-9a-fA-F]{8,}\):|\[nrrd\] \w+:|.*ERROR:)", "", line).strip(" .")[:160]

@@ -16,6 +16,8 @@ from anatomykit.files.native import silenced
 
 #: The bit depth and colour type in a PNG's header.
 _GREY_WITH_ALPHA = b"\x08\x04"
+#: A TIFF tag and its values for a whole image and for a page. SimpleITK 2.5 can crash if the first page has another.
+_PAGE_KIND, _FULL_IMAGES = 254, (0, 2)
 _BYTES_OF_TIFF_TYPE = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 16: 8, 17: 8}
 
 
@@ -71,8 +73,10 @@ def _has_all_pages(stream: BinaryIO, start: bytes, size: int) -> bool:
             seen.add(page)
             stream.seek(page)
             for _ in range(take(count_bytes)):
-                _, kind, count, position = take(2), take(2), take(word), take(word)
+                tag, kind, count, position = take(2), take(2), take(word), take(word)
                 length = count * _BYTES_OF_TIFF_TYPE.get(kind, 1)
+                if tag == _PAGE_KIND and length == word and len(seen) == 1 and position not in _FULL_IMAGES:
+                    raise InputError("it is damaged, or its first page is a thumbnail or a mask")
                 if length > word and position + length > size:
                     return False
     except EOFError:

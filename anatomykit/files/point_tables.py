@@ -8,7 +8,7 @@ import numpy as np
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.colours import colour_array
-from anatomykit.files.columns import STANDARD_COLUMNS, grouped, ungrouped
+from anatomykit.files.columns import STANDARD_COLUMNS, grouped, stacked, ungrouped
 from anatomykit.files.frames import Frame, frame_comment
 from anatomykit.files.number_text import format_rows
 from anatomykit.files.table_text import Table, read_table
@@ -61,13 +61,19 @@ def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
     header = delimiter.join(map(_quoted, columns)) + "\n"
     if delimiter == " ":
         comments = [f"# {frame_comment(frame)}\n"] if frame == "RAS" else []
-        if suffix != ".pts" and arrays.keys() - {"RGB"}:
+        if suffix != ".pts" and (texts or _needs_names(list(columns.values())[3:], list(arrays))):
             comments.append(f"# {header}")
         header = "".join(comments) + (f"{len(polymesh.points)}\n" if suffix == ".pts" else "")
     is_ascii = header.isascii() and all("".join(cells).isascii() for cells in texts.values())
     with path.open("w", encoding=spreadsheet_encoding(is_ascii), newline="") as stream:
         stream.write(header)
         stream.writelines(format_rows(delimiter.join(["%s"] * len(columns)) + "\n", list(columns.values())))
+
+
+def _needs_names(extras: list[Array], array_names: list[str]) -> bool:
+    """Whether the columns after x, y and z would be read back as something else without a header."""
+    names = [f"column_{index + 4}" for index in range(len(extras))]
+    return bool(extras) and list(_recognised(stacked(extras, np.float64), names, is_pts=False)) != array_names
 
 
 def _quoted(text: str) -> str:

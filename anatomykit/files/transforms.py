@@ -12,7 +12,7 @@ from anatomykit.errors import InputError
 from anatomykit.files.formats import TRANSFORM_OUTPUTS, require_suffix
 from anatomykit.files.frames import FLIP
 from anatomykit.files.inputs import naming, reading
-from anatomykit.files.native import itk_faults
+from anatomykit.files.native import itk_faults, itk_path
 from anatomykit.files.outputs import whole_file
 
 _LAST_LINE = re.compile(rb"FixedParameters:.*\s*\Z")
@@ -29,7 +29,7 @@ def write_transform(path: Path, moving_to_fixed: Array, dimension: int = 3) -> N
             raise InputError("the motion leaves the image's plane, so it is not a 2D transform")
         linear, shift = matrix[:dimension, :dimension], matrix[:dimension, 3]
         with itk_faults("it cannot be written"):
-            sitk.WriteTransform(sitk.AffineTransform(linear.ravel().tolist(), shift.tolist()), str(temporary))
+            sitk.WriteTransform(sitk.AffineTransform(linear.ravel().tolist(), shift.tolist()), itk_path(temporary))
 
 
 def read_transform(path: Path) -> Array:
@@ -40,7 +40,7 @@ def read_transform(path: Path) -> Array:
         # ITK knows only lower-case suffixes.
         copy = shutil.copyfile(path, Path(folder, f"transform{suffix}"))
         with itk_faults("it is not an ITK transform, or is damaged"):
-            transform = sitk.ReadTransform(str(copy))
+            transform = sitk.ReadTransform(itk_path(copy))
         dimension = transform.GetDimension()
         # ITK takes a missing centre of rotation or missing parameters for zeros.
         if suffix != ".h5" and not _LAST_LINE.search(copy.read_bytes()):
