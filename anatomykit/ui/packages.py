@@ -13,7 +13,7 @@ import slicer
 from anatomykit.errors import Cancelled, InputError
 from anatomykit.scene.nodes import users_turn
 
-_HELD = {"numpy", "scipy", "vtk", "simpleitk"}
+_HELD = ("numpy", "scipy", "vtk", "SimpleITK")
 
 
 def require(packages: Mapping[str, str]) -> None:
@@ -42,12 +42,8 @@ def install(requirements: Sequence[str], reason: str) -> None:
 
 
 def _run_pip(requirements: Sequence[str]) -> None:
-    held = [f"{item.name}=={item.version}" for item in importlib.metadata.distributions() if _is_held(item)]
+    held = [f"{name}=={item.version}" for name in _HELD for item in [*importlib.metadata.distributions(name=name)][:1]]
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder) / "constraints.txt"
-        constraints.write_text("\n".join(dict.fromkeys(held)))
+        constraints.write_text("\n".join(held))
         slicer.util.pip_install([*requirements, "--constraint", str(constraints)])
-
-
-def _is_held(distribution: importlib.metadata.Distribution) -> bool:
-    return (distribution.name or "").lower() in _HELD

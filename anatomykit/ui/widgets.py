@@ -47,8 +47,10 @@ def number(low: float, high: float, resolution: float, *, sliding: bool) -> Widg
     made = ctk.ctkSliderWidget() if sliding else qt.QDoubleSpinBox()
     made.decimals = max(0, math.ceil(-math.log10(resolution) - 1e-9))
     made.minimum, made.maximum = float(low), float(high)
-    made.singleStep = float(resolution if sliding or resolution >= 1 else 10 * resolution)
-    if not sliding:
+    made.singleStep = float(resolution)
+    if sliding:
+        made.pageStep = float(max(resolution, (high - low) / 20))
+    else:
         made.keyboardTracking = False
     return made
 

@@ -17,8 +17,6 @@ from support.shell import bases, ctk_widgets, mrml_widgets, real_bases, surface
 from support.shell.driver import PanelDriver
 from support.shell.pythonqt import Wrapper, wrapper_class
 
-#: Names a Slicer source folder, whose ScriptedLoadableModule.py then replaces `bases`.
-REAL_BASES_VARIABLE = "ANATOMYKIT_REAL_BASES"
 # Not "1" and "Red", which are the views that `pictures` draws.
 _SLICE_VIEWS = ("Axial", "Sagittal", "Coronal")
 _PANEL_WIDTH = 440
@@ -170,9 +168,9 @@ class Shell:
         _module("SampleData", SampleDataLogic=types.SimpleNamespace(registerCustomSampleDataSource=self._register))
         for name in surface.UTIL:
             setattr(slicer.util, name, getattr(self, f"_{name}"))
-        source = os.environ.get(REAL_BASES_VARIABLE)
-        chosen = real_bases.load(Path(source), qSlicerApplication) if source else bases
-        sys.modules["slicer.ScriptedLoadableModule"] = slicer.ScriptedLoadableModule = chosen
+        sys.modules["slicer.ScriptedLoadableModule"] = bases
+        if source := os.environ.get(surface.REAL_BASES_VARIABLE):
+            real_bases.install(Path(source), qSlicerApplication)
 
     def _ask(self, question):
         self.asked.append(question)

@@ -75,5 +75,4 @@ def _serve(connection, arguments):
     from support.shell.application import running
 
     running()
-    # Qt and VTK objects are not made to be destroyed in the order that Python's exit would take them.
-    os._exit(pytest.main(arguments, plugins=[_Server(connection)]))
+    sys.exit(pytest.main(arguments, plugins=[_Server(connection)]))

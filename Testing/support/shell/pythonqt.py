@@ -6,7 +6,7 @@ import inspect
 
 from PySide6 import QtCore, QtWidgets
 
-from support.shell.surface import CLASSES
+from support.shell.surface import CLASSES, parsed
 
 _TYPES = {"bool": (bool,), "int": (int,), "double": (int, float), "QString": (str,), "QVariant": (str, int, float)}
 
@@ -74,11 +74,6 @@ def wrapped(value):
 
 def unwrapped(value):
     return value._inner if isinstance(value, Wrapper) else value
-
-
-def parsed(signature):
-    name, _, types = signature.rstrip(")").partition("(")
-    return name, [kind for kind in types.split(",") if kind]
 
 
 @functools.cache

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+#: Names a Slicer source folder, whose scripted-module bases and Sample Data then replace the stand-ins.
+REAL_BASES_VARIABLE = "ANATOMYKIT_REAL_BASES"
+
 
 @dataclass(frozen=True)
 class Api:
@@ -29,8 +32,9 @@ QT = {
     "QLabel": Api(
         "QWidget", {"text": "QString", "wordWrap": "bool", "textFormat": "enum", "textInteractionFlags": "enum"}
     ),
-    "QPushButton": Api("QWidget", {"text": "QString"}, signals=("clicked()",)),
-    "QCheckBox": Api("QWidget", {"text": "QString", "checked": "bool"}, signals=("toggled(bool)",)),
+    "QAbstractButton": Api("QWidget", {"text": "QString"}),
+    "QPushButton": Api("QAbstractButton", signals=("clicked()",)),
+    "QCheckBox": Api("QAbstractButton", {"checked": "bool"}, signals=("toggled(bool)",)),
     "QLineEdit": Api("QWidget", {"text": "QString", "placeholderText": "QString"}, signals=("textChanged(QString)",)),
     "QComboBox": Api(
         "QWidget",
@@ -50,8 +54,8 @@ QT_ENUMS = {"TextFormat": ("PlainText", "RichText"), "TextInteractionFlag": ("Te
 FILE_DIALOGS = ("getOpenFileName", "getSaveFileName")
 
 CTK = {
-    "ctkCollapsibleButton": Api("QPushButton", {"collapsed": "bool"}),
-    "ctkSliderWidget": Api("QWidget", _NUMBER, signals=("valueChanged(double)",)),
+    "ctkCollapsibleButton": Api("QAbstractButton", {"collapsed": "bool"}),
+    "ctkSliderWidget": Api("QWidget", _NUMBER | {"pageStep": "double"}, signals=("valueChanged(double)",)),
     "ctkPathLineEdit": Api(
         "QWidget",
         {"currentPath": "QString", "filters": "enum"},
@@ -96,3 +100,8 @@ APPLICATION = {
 UTIL = ("confirmOkCancelDisplay", "getModuleWidget", "pip_install", "selectModule")
 
 CLASSES = QT | CTK | SLICER | APPLICATION
+
+
+def parsed(signature):
+    name, _, types = signature.rstrip(")").partition("(")
+    return name, [kind for kind in types.split(",") if kind]

@@ -1,0 +1,1 @@
+anatomykit_add_module(PointCloudClean)

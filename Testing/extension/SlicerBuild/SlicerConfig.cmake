@@ -1,0 +1,26 @@
+# Stands in for a Slicer build tree: enough for the real macros and CPack to package scripted modules.
+# Give SLICER_SOURCES, CTK_SOURCES, SLICER_VERSION and PYTHON_EXECUTABLE.
+set(Slicer_CMAKE_DIR ${SLICER_SOURCES}/CMake)
+set(Slicer_EXTENSIONS_CMAKE_DIR ${SLICER_SOURCES}/Extensions/CMake)
+set(CTK_CMAKE_DIR ${CTK_SOURCES}/CMake)
+list(APPEND CMAKE_MODULE_PATH ${Slicer_CMAKE_DIR} ${Slicer_EXTENSIONS_CMAKE_DIR} ${CTK_CMAKE_DIR})
+
+set(Slicer_USE_FILE ${CMAKE_CURRENT_LIST_DIR}/UseSlicer.cmake)
+set(Slicer_EXTENSION_GENERATE_CONFIG ${Slicer_CMAKE_DIR}/SlicerExtensionGenerateConfig.cmake)
+set(Slicer_EXTENSION_CPACK ${Slicer_CMAKE_DIR}/SlicerExtensionCPack.cmake)
+set(Slicer_PYTHON_MODULE_TEST_TEMPLATES_DIR ${SLICER_SOURCES}/Base/QTCore/Testing/Python)
+set(CTKAppLauncher_DIR ${CMAKE_CURRENT_LIST_DIR})
+
+set(Slicer_USE_PYTHONQT ON)
+set(Slicer_REVISION 1)
+set(Slicer_WC_ROOT none)
+set(Slicer_OS linux)
+set(Slicer_ARCHITECTURE amd64)
+set(Slicer_LAUNCHER_EXECUTABLE Slicer)
+set(Slicer_INSTALL_ROOT ./)
+set(Slicer_SHARE_DIR share/Slicer-${SLICER_VERSION})
+set(Slicer_QTSCRIPTEDMODULES_LIB_DIR lib/Slicer-${SLICER_VERSION}/qt-scripted-modules)
+set(Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR ./${Slicer_QTSCRIPTEDMODULES_LIB_DIR})
+set(PYTHONINTERP_FOUND TRUE)
+set(PYTHONLIBS_FOUND TRUE)
+set(PYTHON_LIBRARIES none)

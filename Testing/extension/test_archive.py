@@ -1,0 +1,46 @@
+"""The archive for "Install from file", and the modules as Slicer would start them from it."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import extension
+from support.shared import CHECKOUT, MODULES
+
+STARTER = CHECKOUT / "Testing/support/shell/installed.py"
+
+
+def test_the_archive_holds_every_file_for_each_slicer_and_no_litter(tmp_path):
+    wanted = extension.copy_checkout(tmp_path / "checkout")
+    top = extension.build_and_unpack(tmp_path / "checkout", tmp_path)
+    for version in extension.SLICER_VERSIONS:
+        assert extension.files_in(extension.modules_folder(top, version)) == wanted
+        fields = extension.description(top, version)
+        assert fields["depends"] == "NA" and fields["category"] == "Shape Analysis" and fields["description"]
+
+
+@pytest.mark.parametrize("address", ["", "https://example.invalid/SlicerAnatomyKit"])
+def test_one_variable_gives_every_public_address(tmp_path, address):
+    extension.copy_checkout(tmp_path / "checkout")
+    extension.give_address(tmp_path / "checkout", address)
+    fields = extension.description(extension.build_and_unpack(tmp_path / "checkout", tmp_path), "5.10")
+    entry = tmp_path / "dist" / "AnatomyKit.json"
+    if not address:
+        assert not entry.exists() and not any("/" in value or "$" in value for value in fields.values())
+        return
+    assert json.loads(entry.read_text())["scm_url"] == fields["scmurl"] == f"{address}.git"
+    assert fields["homepage"] == address
+    for picture in fields["iconurl"], fields["screenshoturls"]:
+        assert (CHECKOUT / picture.removeprefix(f"{address}/raw/main/")).is_file()
+
+
+def test_the_installed_modules_start_light_and_pass_their_self_tests_without_the_checkout(tmp_path):
+    modules = extension.modules_folder(extension.build_and_unpack(CHECKOUT, tmp_path / "Zoë's extensions"), "5.12")
+    report = json.loads(extension.run(sys.executable, STARTER, modules, "self-tests", cwd=tmp_path).splitlines()[-1])
+    assert Path(report["package"]).parent.parent == modules
+    loaded = {name.partition(".")[0] for name in report["imported"] + report["already_loaded"]}
+    assert loaded >= set(MODULES) and not loaded & {"scipy", "sklearn", "SimpleITK", "cupy", "cupyx"}
+    assert "anatomykit.ui.panel" not in report["imported"] and report["samples"] == len(MODULES)
+    assert report["passed"].keys() == set(MODULES) and all(report["passed"].values())
