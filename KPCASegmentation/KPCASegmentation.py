@@ -22,6 +22,7 @@ from anatomykit.scene.host import (
 from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, scene_of, wrong_kind
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
+from anatomykit.ui.samples import offer_example
 
 #: Voxels in all, above which a GPU repays its start-up.
 _LARGE = 20_000_000
@@ -40,10 +41,18 @@ class KPCASegmentation(ScriptedLoadableModule):
         parent.acknowledgementText = (
             "After Wan Xiaoping and Gu Yong, An image segmentation model based on KPCA and shape priors (in Chinese)."
         )
+        offer_example(self, "Kidney behind a fence")
 
 
 class KPCASegmentationWidget(ScriptedLoadableModuleWidget):
-    pass
+    def setup(self) -> None:
+        super().setup()
+        from anatomykit.ui.shape_prior import shape_prior_panel
+
+        self.panel = shape_prior_panel(self.layout, KPCASegmentationLogic())
+
+    def cleanup(self) -> None:
+        self.panel.close()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
