@@ -111,9 +111,17 @@ def test_a_name_that_would_abort_simpleitk_is_refused(tmp_path):
         read_image(path)
 
 
-def test_a_tiff_that_begins_with_a_thumbnail_is_refused(tmp_path):
-    Picture.fromarray(PIXELS).save(tmp_path / "a.tif", tiffinfo={254: 1})
-    assert_refused(read_image, tmp_path / "a.tif", "thumbnail")
+def test_thumbnails_may_follow_the_slices_of_a_tiff_but_not_lie_among_them(tmp_path):
+    kind_tag = b"\xfe\0\4\0\1\0\0\0"
+    start, *pages = itk_saved(tmp_path / "a.tif", np.stack([PIXELS] * 3)).read_bytes().split(kind_tag)
+
+    def with_kinds(*kinds):
+        marked = (kind_tag + bytes([kind]) + page[1:] for kind, page in zip(kinds, pages, strict=True))
+        return saved(tmp_path, "a.tif", start + b"".join(marked))
+
+    assert len(read_image(with_kinds(2, 2, 1))[0].voxels) == 2
+    for kinds in [(2, 1, 2), (1, 2, 2), (0, 2, 2)]:
+        assert_refused(read_image, with_kinds(*kinds), "mixed with thumbnails")
 
 
 def test_sequences_and_vector_fields_are_refused_but_a_single_time_point_is_a_volume(tmp_path):
