@@ -82,8 +82,9 @@ def test_a_stored_value_that_is_not_allowed_gives_the_default(toy):
     parameters = toy.widget.panel.logic.getParameterNode()
     parameters.SetParameter("shift.distance", "12")
     assert toy.get("shift.distance") == 12
-    parameters.SetParameter("shift.distance", "1200")
-    assert toy.get("shift.distance") == 5
+    for stored in "1200", "twelve":
+        parameters.SetParameter("shift.distance", stored)
+        assert toy.get("shift.distance") == 5
 
 
 @pytest.mark.parametrize("opened_first", [True, False], ids=["open panel", "new panel"])
@@ -189,6 +190,16 @@ def test_load_reads_a_file_as_the_kind_of_node_that_the_input_takes(shell, toy, 
     shell.answer(tmp_path / file)
     toy.click(f"{control}.load")
     assert (toy.get(control).GetClassName(), toy.get(control).GetName()) == (node_class, file)
+
+
+def test_a_loaded_label_map_is_drawn_over_the_scan_and_does_not_replace_it(shell, toy, tmp_path):
+    write_image(tmp_path / "blocks.nrrd", two_blocks(), 3)
+    shell.answer(tmp_path / "blocks.nrrd", tmp_path / "blocks.nrrd")
+    toy.click("measure.image.load")
+    toy.click("shift.shape.load")
+    layers = shell.slice_logics["Axial"].GetSliceCompositeNode()
+    assert layers.GetBackgroundVolumeID() == toy.get("measure.image").GetID()
+    assert layers.GetLabelVolumeID() == toy.get("shift.shape").GetID()
 
 
 def test_a_bad_file_or_a_cancelled_dialog_changes_nothing(shell, toy, tmp_path):

@@ -26,8 +26,7 @@ def present(scene: Scene, shot: Shot) -> None:
         for layout in nodes_of_class(scene, "vtkMRMLLayoutNode"):
             layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
     if shot.background is not None:
-        show_in_slices(shot.background, shot.foreground)
-        application_logic(scene).FitSliceToAll(True)
+        _show_layers(scene, shot.background, shot.foreground)
     if bounds is None:
         return
     for camera in nodes_of_class(scene, "vtkMRMLCameraNode"):
@@ -56,6 +55,17 @@ def world_bounds(nodes: Sequence[Node]) -> Array | None:
         if bounds[0] <= bounds[1]:
             corners += [bounds[::2], bounds[1::2]]
     return np.array([np.min(corners, axis=0), np.max(corners, axis=0)]) if corners else None
+
+
+def _show_layers(scene: Scene, background: Node, foreground: Node | None) -> None:
+    """A label map is drawn over the volumes that are there."""
+    logic = application_logic(scene)
+    if is_a(background, "vtkMRMLLabelMapVolumeNode"):
+        logic.GetSelectionNode().SetActiveLabelVolumeID(background.GetID())
+        logic.PropagateLabelVolumeSelection(False)
+    else:
+        show_in_slices(background, foreground)
+    logic.FitSliceToAll(True)
 
 
 def _frame(node: Node, bounds: Array) -> None:

@@ -34,8 +34,10 @@ class Choices:
         return not self._redraws and not self.removals and not slicer.mrmlScene.IsBatchProcessing()
 
     def value(self, key: str, default: Any) -> Any:
-        stored = self._node().GetParameter(key)
-        return json.loads(stored) if stored else default
+        try:
+            return json.loads(self._node().GetParameter(key))
+        except json.JSONDecodeError:  # Unset, or set by hand to something else.
+            return default
 
     def set_value(self, key: str, value: Any) -> None:
         if self.listening:

@@ -16,9 +16,11 @@ _NOT_BUNDLED = ("sklearn", "threadpoolctl", "joblib", "cupy", "cupyx", "trimesh"
 
 
 def main(folder, action):
-    checkout = Path(__file__).resolve().parents[3]
-    others = [entry for entry in sys.path[1:] if checkout not in (Path(entry).resolve(), Path(entry).resolve().parent)]
-    sys.path[:] = [str(folder), str(checkout / "Testing"), *others]
+    # An editable install puts the checkout and its module folders on the path.
+    others = [
+        entry for entry in sys.path[1:] if not any(Path(entry, up, "pyproject.toml").exists() for up in (".", ".."))
+    ]
+    sys.path[:] = [str(folder), str(Path(__file__).resolve().parents[2]), *others]
     assert importlib.util.find_spec("anatomykit_cli") is None, "The checkout is still on the path"
     sys.modules.update(dict.fromkeys(_NOT_BUNDLED))
     import numpy  # noqa: F401  (Slicer has loaded these two before it comes to an extension)
