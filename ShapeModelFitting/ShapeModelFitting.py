@@ -1,21 +1,26 @@
 """Slicer module: build a statistical shape model of a bone, and fit it to probe points."""
 
+import dataclasses
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _ROOT = Path(__file__).resolve().parents[1]
 if (_ROOT / "anatomykit" / "__init__.py").is_file() and str(_ROOT) not in sys.path:
     sys.path.append(str(_ROOT))
 
+import numpy as np
+
+from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.geometry.polymesh import LABEL, PolyMesh
 from anatomykit.report import Report
-from anatomykit.scene import archives, markups, models
+from anatomykit.scene import archives, markups, models, plots, tables
 from anatomykit.scene.examples import Demonstration, Shot
+from anatomykit.scene.fitted_shapes import RECONSTRUCTED, Anchor, FitNodes, add_landmarks
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
@@ -23,13 +28,17 @@ from anatomykit.scene.host import (
     ScriptedLoadableModuleWidget,
 )
 from anatomykit.scene.logic import JobLogic
-from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, scene_of
-from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, node_of, scene_of
+from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, EvaluateSettings, FitSettings
 from anatomykit.ui.samples import offer_example
 
-#: The reference from a built model's node to the model node that shows its mean.
-MEAN_REFERENCE = "AnatomyKit.Mean"
-_GPU_FROM_VERTICES = 500_000
+if TYPE_CHECKING:
+    from anatomykit.shape_model.landmarks import Landmarks
+    from anatomykit.shape_model.model import ShapeModel
+
+#: References from a shape model's node to the model nodes that show its mean, and the shape being explored.
+MEAN_REFERENCE, INSTANCE_REFERENCE = "AnatomyKit.Mean", "AnatomyKit.Instance"
+_GPU_FROM_VERTICES, _GPU_FROM_POINTS = 100_000, 1500
 
 
 class ShapeModelFitting(ScriptedLoadableModule):
@@ -37,9 +46,12 @@ class ShapeModelFitting(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "Shape Model Fitting"
         parent.categories = ["AnatomyKit"]
-        parent.dependencies = []
+        parent.dependencies = ["Colors", "Markups", "Models", "Plots", "Tables"]
         parent.contributors = ["AnatomyKit contributors"]
-        parent.helpText = "Learn a bone's shape from examples, then reconstruct a whole bone from a few probe points."
+        parent.helpText = (
+            "Learns a bone's shape from examples, then reconstructs a whole bone from probe points or a fragment, in "
+            "any pose and of either side. The colours show how far off the result may be."
+        )
         parent.acknowledgementText = (
             "Follows the paper on the 3D model fitting method based on a point distribution model (3DMFB-PDM)."
         )
@@ -59,43 +71,150 @@ class ShapeModelFittingWidget(ScriptedLoadableModuleWidget):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BuildOutputs(Report):
-    """`model` is the text node that holds the shape model, and `mean` a model node of its mean shape."""
+    """`model` is the text node that holds the shape model, and `subjects` a table with a row for each mesh."""
 
     model: Node
     mean: Node
+    subjects: Node
+    landmarks: Node | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitOutputs(Report):
-    """`surface` is a model node of the whole fitted shape, in world coordinates."""
+    """`pose` takes the model's mean to `surface`. `marker` is a ball at `nextPoint`, the best place to probe next."""
 
     surface: Node
+    pose: Node
+    landmarks: Node | None
+    marker: Node | None
+    nextPoint: Array | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EvaluateOutputs(Report):
+    """`table` has a row for each number of modes, and `charts` a plot chart node for each of its measures."""
+
+    table: Node
+    charts: dict[str, Node]
 
 
 class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
-    def build(self, meshes: Sequence[Source], **settings: Any) -> BuildOutputs:
-        """A shape model from models, segments, label maps or files of one bone, in any pose."""
-        chosen = BuildSettings.of(settings)
-        if not isinstance(meshes, Sequence) or isinstance(meshes, str):
-            raise InputError("a shape model is built from a list of meshes")
-        return self._build([models.read_mesh(mesh, chosen.label) for mesh in meshes], chosen, scene_of(*meshes))
+    _lastRead: "tuple[tuple[str, str], ShapeModel] | None" = None
 
-    def fit(self, model: Source, points: Source, **settings: Any) -> FitOutputs:
-        """The whole shape that passes through markups, or through the points of a model, segment or label map."""
+    def build(self, meshes: Sequence[Source], landmarks: Sequence[Source] = (), **settings: Any) -> BuildOutputs:
+        """A shape model from models, segments, label maps or files of one bone, and markups on any of them."""
+        chosen = BuildSettings.of(settings)
+        if not all(isinstance(sources, list | tuple) for sources in (meshes, landmarks)):
+            raise InputError("a shape model is built from a list of meshes, and a list of landmark sets if any")
+        bones = [self._read(mesh, chosen.label).triangles()[0] for mesh in meshes]
+        return self._build(bones, [_landmarks(source) for source in landmarks], chosen, scene_of(*meshes))
+
+    def fit(self, model: Source, points: Source, landmarks: Source = None, **settings: Any) -> FitOutputs:
+        """The whole bone through markups, a cloud, a partial mesh, a segment or a label map.
+
+        `landmarks`, placed on the model's mean, replace the model's own. A point with a landmark's name is taken as it.
+        """
+        return self.refit(None, model, points, landmarks, **settings)
+
+    def refit(
+        self, earlier: FitOutputs | None, model: Source, points: Source, landmarks: Source = None, **settings: Any
+    ) -> FitOutputs:
+        """`fit`, into the nodes of an earlier result."""
         from anatomykit.shape_model.fit import fit_model
+        from anatomykit.shape_model.landmarks import checked_on_mean
+        from anatomykit.shape_model.specimen import Specimen
+
+        chosen, shapes = FitSettings.of(settings), self.readModel(model)
+        if landmarks is not None:
+            shapes = dataclasses.replace(shapes, landmarks=checked_on_mean(_landmarks(landmarks), shapes.mean))
+        anchor, polymesh = Anchor.of(points), self._read(points, chosen.label)
+        specimen = self.runner(lambda _: Specimen.of(polymesh)) if polymesh.face_count else Specimen.of(polymesh)
+        isLarge = len(specimen.points) >= _GPU_FROM_POINTS
+        found = self.compute(fit_model, (shapes, specimen), chosen, gainsFromGpu=isLarge)
+        nodes = FitNodes(scene_of(points, model), anchor, name_of(points))
+        surface, pose, carried, marker = (
+            getattr(earlier, name, None) for name in ("surface", "pose", "landmarks", "marker")
+        )
+        with all_or_nothing(nodes.scene):
+            if len(found.landmarks.names):
+                carried = nodes.landmarks(
+                    carried, found.landmarks.names, found.landmarks.points, found.is_reconstructed
+                )
+            if found.next_point is not None and not polymesh.face_count:
+                marker = nodes.marker(marker, found.next_point, found.surface.size)
+            return FitOutputs(
+                surface=nodes.surface(surface, found.surface, found.band, found.is_missing),
+                pose=nodes.pose(pose, found.pose),
+                landmarks=carried,
+                marker=marker,
+                nextPoint=found.next_point,
+                **found.summary(),
+            )
+
+    def missingPart(self, fitted: FitOutputs) -> Node:
+        """A model of the part of a fitted surface that none of the points was near."""
+        anchor, whole = Anchor.of(fitted.surface), models.read_polymesh(fitted.surface)
+        part = whole.with_points(whole.point_data[RECONSTRUCTED] > 0)
+        if not part.face_count:
+            raise InputError("the points cover all of it, so no part is missing", whole.name)
+        local = dataclasses.replace(part, points=anchor.local(part.points))
+        return anchor.holding(models.add_model(scene_of(fitted.surface), local, f"{whole.name} missing part"))
+
+    def explore(self, model: Node, deviations: Sequence[float] = ()) -> Node:
+        """The model's shape at these standard deviations along its leading modes, always in the same model node."""
+        shapes = self.readModel(model)
+        weights = np.asarray(deviations, float)[: len(shapes.variances)]
+        shape = PolyMesh.of_mesh(shapes.instance(weights * shapes.variances[: len(weights)] ** 0.5))
+        if (node := model.GetNodeReference(INSTANCE_REFERENCE)) is None:
+            node = models.add_model(scene_of(model), shape, f"{model.GetName()} shape")
+            model.SetNodeReferenceID(INSTANCE_REFERENCE, node.GetID())
+        node.SetAndObservePolyData(models.drawable(shape))
+        return node
+
+    def evaluate(self, model: Source, **settings: Any) -> EvaluateOutputs:
+        """Compactness, specificity and generalisation, by the number of modes."""
+        from anatomykit.shape_model.evaluation import evaluate_model
+
+        found = self.compute(
+            evaluate_model, (self.readModel(model),), EvaluateSettings.of(settings), gainsFromGpu=False
+        )
+        with all_or_nothing(scene_of(model)):
+            table = tables.add_table(scene_of(model), found.curves, f"{name_of(model)} evaluation")
+            charts = {
+                column: plots.add_chart(table, ("modes", column), ("Modes", axis), title)
+                for column, (title, axis) in CURVE_TITLES.items()
+            }
+        return EvaluateOutputs(table=table, charts=charts, **found.summary())
+
+    def export(self, model: Source, table: Path, folder: Path) -> Report:
+        """Write the subjects' centroid sizes and scores as CSV, and the mean and each subject's mesh in a folder."""
+        from anatomykit.files.outputs import check_output_folder
+        from anatomykit.files.polymeshes import write_polymesh
+        from anatomykit.files.tables import write_table
+        from anatomykit.shape_model.evaluation import subject_table
+
+        shapes = self.readModel(model)
+        check_output_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_table(table, subject_table(shapes))
+        write_polymesh(folder / "mean.ply", PolyMesh.of_mesh(shapes.mean))
+        for number, scores in enumerate(shapes.scores, 1):
+            write_polymesh(folder / f"subject_{number:03}.ply", PolyMesh.of_mesh(shapes.instance(scores)))
+        if len(shapes.landmarks.names):
+            named = PolyMesh(shapes.landmarks.points, point_data={LABEL: shapes.landmarks.names})
+            write_polymesh(folder / "mean_landmarks.mrk.json", named)
+        return Report(figures={"subjects": len(shapes.scores), "modes": len(shapes.variances)})
+
+    def readModel(self, model: Source) -> "ShapeModel":
+        """The model as arrays. The last one is kept, so that live fits and sliders do not unpack it each time."""
         from anatomykit.shape_model.model import ShapeModel
 
-        chosen = FitSettings.of(settings)
-        inputs = (
-            ShapeModel.from_archive(archives.read_archive(model)),
-            models.read_polymesh(points, chosen.label).cloud(),
-        )
-        # A fit takes a bounded sample of the points, so it is never large.
-        result = self.compute(fit_model, inputs, chosen, gainsFromGpu=False)
-        scene = scene_of(points, model)
-        with all_or_nothing(scene):
-            surface = models.add_model(scene, PolyMesh.of_mesh(result.surface), f"{name_of(points)} fitted")
-        return FitOutputs(surface=surface, **result.summary())
+        if not is_a(model, "vtkMRMLTextNode"):
+            return ShapeModel.from_archive(archives.read_archive(model))
+        key = name_of(model), node_of(model).GetText()
+        if self._lastRead is None or self._lastRead[0] != key:
+            self._lastRead = key, ShapeModel.from_archive(archives.read_archive(model))
+        return self._lastRead[1]
 
     def loadExample(self, scene: Scene = None) -> dict[str, Source]:
         """A small model of phantom femurs, and probe points on one that it has not seen."""
@@ -104,7 +223,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         scene = scene_of() if scene is None else scene
         family, points = self.runner(lambda _: (bones.example_family(), bones.example_probing()[1]))
         with all_or_nothing(scene):
-            built = self._build(family, BuildSettings(vertices=2500, device="cpu"), scene)
+            built = self._build(family, [], BuildSettings(vertices=2500, side="right", device="cpu"), scene)
             return {"model": built.model, "points": markups.add_markups(scene, PolyMesh(points), "Probe points")}
 
     def demonstrate(self, scene: Scene = None, **settings: Any) -> Demonstration:
@@ -122,23 +241,47 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
             after=Shot(nodes=(outputs.surface, inputs["points"])),
         )
 
-    def _build(self, meshes: Sequence[Mesh], settings: BuildSettings, scene: Scene) -> BuildOutputs:
+    def _read(self, source: Source, label: int | None) -> PolyMesh:
+        from anatomykit.scene.bones import read_bone
+        from anatomykit.shape_model.surfaces import sealed
+
+        return read_bone(source, label, lambda mask: self.runner(lambda _: sealed(mask)))
+
+    def _build(
+        self, meshes: Sequence[Mesh], landmarks: Sequence["Landmarks"], settings: BuildSettings, scene: Scene
+    ) -> BuildOutputs:
         from anatomykit.scene.decimation import decimated
         from anatomykit.shape_model.build import build_model
-        from anatomykit.shape_model.template import choose_template
+        from anatomykit.shape_model.evaluation import subject_table
+        from anatomykit.shape_model.training import prepare
 
-        template = self.runner(lambda _: decimated(choose_template(meshes), settings.vertices))
+        training = self.runner(lambda progress: prepare(meshes, settings, progress.part(0, 0.1)))
+        template = training.template()
+        if not training.is_corresponded:
+            template = self.runner(lambda _: decimated(training.template(), settings.vertices))
         isLarge = len(meshes) * len(template.vertices) >= _GPU_FROM_VERTICES
-        result = self.compute(build_model, (meshes, template), settings, gainsFromGpu=isLarge)
+        found = self.compute(build_model, (training, template, landmarks), settings, gainsFromGpu=isLarge)
+        shapes, named = found.model, found.model.landmarks
+        rows = {"name": [mesh.name for mesh in meshes], "residual_mm": found.figures["residuals_mm"]}
         with all_or_nothing(scene):
-            model = archives.add_archive(scene, result.model.to_archive(), "Shape model")
-            mean = models.add_model(scene, PolyMesh.of_mesh(result.model.mean), f"{model.GetName()} mean")
+            model = archives.add_archive(scene, shapes.to_archive(), "Shape model")
+            name = model.GetName()
+            mean = models.add_model(scene, PolyMesh.of_mesh(shapes.mean), f"{name} mean")
             model.SetNodeReferenceID(MEAN_REFERENCE, mean.GetID())
-        return BuildOutputs(model=model, mean=mean, **result.summary())
+            subjects = tables.add_table(scene, rows | subject_table(shapes), f"{name} subjects")
+            marks = add_landmarks(scene, named.names, named.points, f"{name} landmarks") if len(named.names) else None
+        return BuildOutputs(model=model, mean=mean, subjects=subjects, landmarks=marks, **found.summary())
+
+
+def _landmarks(source: Source) -> "Landmarks":
+    from anatomykit.shape_model.landmarks import Landmarks
+
+    return Landmarks.of(models.read_polymesh(source))
 
 
 class ShapeModelFittingTest(ScriptedLoadableModuleTest):
     def test_anUnseenFemurIsRecoveredFromProbePoints(self) -> None:
         demonstration = ShapeModelFittingLogic().demonstrate()
-        self.assertLess(demonstration.errors["surface_distance_mm"], 1.5)
+        self.assertLess(demonstration.errors["surface_distance_mm"], 1)
+        self.assertEqual(demonstration.report.figures["side"], "right")
         self.assertEqual(demonstration.report.warnings, ())

@@ -9,7 +9,7 @@ import numpy as np
 
 from anatomykit.errors import InputError
 from anatomykit.files.frames import Frame
-from anatomykit.geometry.polymesh import LABEL, PolyMesh
+from anatomykit.geometry.polymesh import DESCRIPTION, LABEL, PolyMesh
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
@@ -35,6 +35,8 @@ def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
         place = {"position": position.tolist()} if placed else {}
         status = "defined" if placed else "undefined"
         points.append({"id": str(index + 1), "label": str(label), **place, "positionStatus": status})
+        if DESCRIPTION in polymesh.point_data:
+            points[-1][DESCRIPTION] = str(polymesh.point_data[DESCRIPTION][index])
     markup = {"type": "Fiducial", "coordinateSystem": frame, "controlPoints": points}
     document = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=1, ensure_ascii=False)
     path.write_text(document + "\n", encoding="utf-8")

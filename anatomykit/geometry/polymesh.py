@@ -17,6 +17,8 @@ NORMALS = "Normals"
 TEXTURE_COORDINATES = "TCoords"
 #: The text that a markups point or a row of a point table is labelled with.
 LABEL = "label"
+#: A note on a markups point, which a `.mrk.json` file is written with.
+DESCRIPTION = "description"
 
 
 @dataclass(frozen=True, eq=False)

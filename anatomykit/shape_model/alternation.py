@@ -12,7 +12,7 @@ from anatomykit.compute.surface import closest_on_triangles
 from anatomykit.geometry.rigid import Rigid, fit_rigid
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.geometry.vectors import dot, length
-from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.model import ShapeSpace
 from anatomykit.shape_model.settings import FitSettings
 
 #: Residuals are counted in this share of the model's size, which frees mu from the units.
@@ -24,7 +24,7 @@ _RIDGE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Sites:
+class Discs:
     """The model's surface as small discs spread evenly over it, so that matches do not depend on how it is meshed.
 
     `mean` and `normals` are (n, 3), and `modes` (n, 3, k), scaled to one standard deviation. `size` is the model's.
@@ -36,7 +36,7 @@ class Sites:
     size: float
 
     @classmethod
-    def of(cls, model: ShapeModel, count: int) -> "Sites":
+    def of(cls, model: ShapeSpace, count: int) -> "Discs":
         points, faces = sample_surface(model.mean, count, np.random.default_rng(0))
         corners = model.mean.faces[faces]
         weights = closest_on_triangles(points, model.mean.vertices[corners])[1]
@@ -47,7 +47,7 @@ class Sites:
         """The closest points on this shape, as their places on the mean and their modes."""
         shape = self.mean + (self.modes.reshape(self.mean.size, -1) @ deviations).reshape(-1, 3)
         nearest = NeighbourIndex(shape).nearest(points)[1]
-        # Matching the centres alone would pin each point to its site, and stall the fit short of its minimum.
+        # Matching the centres alone would pin each point to its disc, and stall the fit short of its minimum.
         offsets, normals = points - shape[nearest], self.normals[nearest]
         along = offsets - normals * dot(offsets, normals)[:, None]
         radius = self.size / len(shape) ** 0.5
@@ -73,12 +73,12 @@ def solve_deviations(modes: Array, offsets: Array, mu: float) -> Array:
     return xp.linalg.solve(system, mu * design.T @ offsets.ravel())
 
 
-def alternate(sites: Sites, points: Array, start: Estimate, settings: FitSettings, progress: Progress) -> Estimate:
+def alternate(discs: Discs, points: Array, start: Estimate, settings: FitSettings, progress: Progress) -> Estimate:
     """Lower the paper's cost (equation 16) until it stops falling, or the distance is under the threshold."""
-    mu, unit, estimate = settings.mu, _RESIDUAL_UNIT * sites.size, Estimate(start.pose, start.deviations)
+    mu, unit, estimate = settings.mu, _RESIDUAL_UNIT * discs.size, Estimate(start.pose, start.deviations)
     for done in range(settings.iterations):
         progress("Fitting", done / settings.iterations)
-        mean, modes = sites.closest(estimate.deviations, estimate.pose.apply(points))
+        mean, modes = discs.closest(estimate.deviations, estimate.pose.apply(points))
         pose = fit_rigid(points, mean + modes @ estimate.deviations)
         offsets = pose.apply(points) - mean
         deviations = solve_deviations(modes / unit, offsets / unit, mu)

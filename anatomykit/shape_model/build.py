@@ -1,30 +1,33 @@
-"""Building a shape model from meshes that are not in correspondence."""
+"""Building a shape model from a prepared training set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.surface import SurfaceIndex
-from anatomykit.compute.threads import map_on_cores
+from anatomykit.compute.threads import single_blas_thread
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.report import Report
-from anatomykit.shape_model.freeform import FreeFormDeformation
+from anatomykit.shape_model.correspondence import Corresponded, as_given, in_parallel, register_all
+from anatomykit.shape_model.frames import inside_out
+from anatomykit.shape_model.landmarks import Landmarks, mean_landmarks
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.poses import best_poses, rms_radius, starts_on_whole
+from anatomykit.shape_model.published import deform_onto_all
 from anatomykit.shape_model.settings import PUBLISHED_VARIANCE_PERCENT, BuildSettings
 from anatomykit.shape_model.statistics import align_shapes, principal_components
-from anatomykit.shape_model.template import check_training_set
+from anatomykit.shape_model.training import TrainingSet
+from anatomykit.shape_model.widening import widened
 
-_SAMPLES_PER_VERTEX = 4
-_FEWEST_SAMPLES = 8000
-_POSE_SAMPLES = 2000
-_RESIDUAL_SAMPLES = 1000
-#: A mean residual above this share of a mesh's size means that the template missed a part of it.
-_POOR_RESIDUAL = 0.008
+_RESIDUAL_SAMPLES = 600
+#: A mean residual means that the template missed a part of a mesh if it is above this share of the size, or else
+#: above a third of that and this many times the median.
+_POOR_RESIDUAL, _UNUSUAL = 0.008, 3
+#: The RMS of a normally distributed distance, over its mean.
+_RMS_OVER_MEAN = 1.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,50 +36,78 @@ class BuildResult(Report):
 
 
 def build_model(
-    meshes: Sequence[Mesh], template: Mesh, settings: BuildSettings, progress: Progress = SILENT
+    training: TrainingSet,
+    template: Mesh,
+    landmarks: Sequence[Landmarks],
+    settings: BuildSettings,
+    progress: Progress = SILENT,
 ) -> BuildResult:
-    """The model of meshes in any pose. It has the template's faces, and lies where the template lies."""
-    check_training_set(meshes)
-    xp = namespace(template.vertices)
-    progress("Preparing the template", 0)
-    deformation = FreeFormDeformation(template, settings.levels)
-    outline = _samples(template)
-    finished: list[Mesh] = []
-
-    def register(mesh: Mesh) -> tuple[Array, float]:
-        # Meshes run side by side, so only those that are finished count towards the share done.
-        waiting = Progress(lambda stage, _: progress(stage, 0.05 + 0.9 * len(finished) / len(meshes)))
-        samples, scale = _placed_on(outline, _samples(mesh, _SAMPLES_PER_VERTEX * len(template.vertices)))
-        vertices = deformation.onto(samples, waiting)
-        missed = SurfaceIndex(vertices, template.faces).closest(samples[:_RESIDUAL_SAMPLES]).distances
-        finished.append(mesh)
-        return vertices / scale, float(missed.mean()) / scale
-
-    shapes, residuals = zip(*map_on_cores(register, meshes, template.vertices), strict=True)
-    progress("Finding the modes", 0.95)
-    model = principal_components(align_shapes(xp.stack(shapes), template.vertices), template.faces)
+    """The model of bones in any pose. It has the template's faces, and is of the side that most of the bones are."""
+    xp, meshes = namespace(template.vertices), training.meshes
+    with single_blas_thread():
+        found = _corresponded(training, template, settings, progress.part(0, 0.8))
+        bones = [Mesh(shape, template.faces, mesh.name) for shape, mesh in zip(found.shapes, meshes, strict=True)]
+        residuals = _residuals(meshes, bones, progress.part(0.8, 0.85))
+        # On a tie, the first mesh decides.
+        usual = 2 * sum(found.is_mirrored) + (found.is_mirrored[0] - 0.5) > len(meshes)
+        mirrored = [number for number, side in enumerate(found.is_mirrored) if side != usual]
+        shapes, signs = found.shapes, np.ones((len(meshes), 1, 3))
+        signs[mirrored, :, 0] = -1
+        first = bones[found.is_mirrored.index(usual)]
+        faces = (first if first.volume >= 0 else inside_out(first)).faces
+        shapes = align_shapes(shapes * xp.asarray(signs), first.vertices)
+        space = principal_components(shapes, faces)
+        if found.reflections is not None:
+            reflections = found.reflections * xp.asarray([-1.0, 1, 1])
+            shapes = align_shapes(xp.concatenate([shapes, reflections]), space.mean.vertices)
+        roughness = _RMS_OVER_MEAN * float(np.median(residuals))
+        prior = widened(shapes, faces, len(meshes), roughness, progress.part(0.85, 1))
+    side = settings.side if found.reflections is None else "none"
+    named = mean_landmarks(landmarks, bones, space.mean)
+    model = ShapeModel(space.mean, space.modes, space.variances, space.scores, prior, side, named)
     figures = {
         "meshes": len(meshes),
         "vertices": len(template.vertices),
         "modes": len(model.variances),
         "main_modes": model.modes_holding(PUBLISHED_VARIANCE_PERCENT),
+        "side": side,
+        "mirrored": [training.name(number) for number in mirrored],
+        "cut": [training.name(number) for number in training.cut],
+        "landmarks": len(named.names),
         "mean_residual_mm": float(np.mean(residuals)),
-        "residuals_mm": list(residuals),
+        "residuals_mm": residuals,
     }
-    warnings = tuple(
-        f"The template fits {mesh.name or f'mesh {number}'} badly ({residual:.3g} mm); is it the same bone, and whole?"
-        for number, (mesh, residual) in enumerate(zip(meshes, residuals, strict=True), 1)
-        if residual > _POOR_RESIDUAL * mesh.size
-    )
-    return BuildResult(model=model, figures=figures, warnings=warnings)
+    return BuildResult(model=model, figures=figures, warnings=_doubts(training, residuals))
 
 
-def _samples(mesh: Mesh, count: int = 0) -> Array:
-    return sample_surface(mesh, max(count, _FEWEST_SAMPLES), np.random.default_rng(0))[0]
+def _corresponded(training: TrainingSet, template: Mesh, settings: BuildSettings, progress: Progress) -> Corresponded:
+    if training.is_corresponded:
+        return as_given(training.meshes)
+    if settings.method == "published":
+        return deform_onto_all(training.meshes, template, settings.levels, progress)
+    return register_all(training.meshes, template, progress)
 
 
-def _placed_on(outline: Array, samples: Array) -> tuple[Array, float]:
-    """The samples moved and scaled onto the template's, and the scale that was applied."""
-    scale = rms_radius(outline) / rms_radius(samples)
-    scaled = samples * scale
-    return best_poses(scaled, outline[:_POSE_SAMPLES], starts_on_whole(scaled, outline))[0].apply(scaled), scale
+def _residuals(meshes: Sequence[Mesh], bones: list[Mesh], progress: Progress) -> list[float]:
+    """The mean distance from each mesh to the template that was deformed onto it."""
+
+    def residual(number: int, waiting: Progress) -> Array:
+        waiting("Measuring the residuals", 0)
+        samples = sample_surface(meshes[number], _RESIDUAL_SAMPLES, np.random.default_rng(2))[0]
+        return SurfaceIndex(bones[number].vertices, bones[number].faces).closest(samples, exact=False).distances.mean()
+
+    like = bones[0].vertices
+    return download(namespace(like).stack(in_parallel(residual, list(range(len(bones))), progress, like))).tolist()
+
+
+def _doubts(training: TrainingSet, residuals: list[float]) -> tuple[str, ...]:
+    shares = np.array(residuals) / [mesh.size for mesh in training.meshes]
+    limit = np.clip(_UNUSUAL * np.median(shares), _POOR_RESIDUAL / 3, _POOR_RESIDUAL)
+    doubts = [
+        f"The template fits {training.name(number)} badly ({residuals[number]:.3g} mm); is it the same bone, and whole?"
+        for number in np.flatnonzero(shares > limit).tolist()
+    ]
+    if 0 < len(training.cut) < len(residuals):
+        names = ", ".join(map(training.name, training.cut))
+        doubts.append(f"Only {training.kept_share:.0%} of the bone is modelled, because of the cut ends of {names}.")
+    return tuple(doubts)

@@ -1,122 +1,208 @@
-"""Fitting a shape model to points in any pose."""
+"""Fitting a shape model to points or to a partial surface, in any pose."""
 
-import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.compute.threads import single_blas_thread
 from anatomykit.errors import InputError
-from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.rigid import Rigid, principal_axes
+from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.report import Report
-from anatomykit.shape_model.alternation import Estimate, Sites, alternate
+from anatomykit.shape_model import specimen as sizes
+from anatomykit.shape_model.frames import inside_out
+from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.poses import best_poses, starts_anywhere
-from anatomykit.shape_model.settings import FitSettings
+from anatomykit.shape_model.published import fit_by_alternation
+from anatomykit.shape_model.reconstruction import Observed, Reconstruction, reconstruct, scale_costs
+from anatomykit.shape_model.settings import MILLIMETRES_IN, FitSettings
+from anatomykit.shape_model.sites import Sites
+from anatomykit.shape_model.specimen import Specimen
 
-_FEWEST_POINTS = 6
-#: More points than this no longer change a fit of a few dozen unknowns.
-_MOST_POINTS = 5000
-_TRIAL_SITES, _TRIAL_POINTS, _TRIAL_ROUNDS = 2000, 200, 20
-_FINAL_SITES = 12_000
-#: The points' extent, as a share of the model's, outside which they cannot be on the same bone in the same units.
-_SMALLEST_EXTENT, _LARGEST_EXTENT = 0.02, 3
-#: Points that stray from one line by less than this share of their extent leave the turn about it open.
-_COLLINEAR = 1e-4
-#: An RMS residual above this share of the model's size is more than an unseen bone explains.
-_POOR_RESIDUAL = 0.015
-_UNLIKELY_DEVIATIONS = 4
-#: Points whose extent is under this share of the model's fit it about equally well in several places.
-_PARTIAL_EXTENT = 0.7
+#: With a free scale, the shares of the model's length that the points are tried at.
+_FREE_SPANS = np.geomspace(1.1, 0.25, 10)
+#: Other units must make the points this much likelier, as a logarithm, for the given ones to be refused.
+_OTHER_UNITS_MARGIN = 5
+_RESIDUAL_POINTS = 5000
+#: A part of the bone is reconstructed if no point lies within this share of the size.
+_MEASURED_WITHIN = 0.02
+#: Beyond these, the points are not explained by an unseen bone: RMS residual or noise as a share of the size, the
+#: share of strays, and the departure from the modes over that of a training bone.
+_POOR_RESIDUAL, _POOR_NOISE, _MANY_STRAYS, _NOVEL = 0.015, 0.009, 0.25, 2.0
+_OTHER_SIDE = {"left": "right", "right": "left"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitResult(Report):
-    """`surface` lies on the points. It is the model's instance with these `coefficients`, moved by `pose`."""
+    """Positions are among the specimen's points, in their units. `pose`, 4 x 4, takes the model's mean there.
+
+    `band` is the distance in millimetres within which the true surface lies at each vertex, 19 times in 20. It and
+    `next_point` are None for the published method. `is_missing` marks the vertices that no point is near, and
+    `is_reconstructed` such landmarks.
+    """
 
     surface: Mesh
-    pose: Rigid
+    pose: Array
     coefficients: Array
+    band: Array | None
+    next_point: Array | None
+    is_missing: Array
+    landmarks: Landmarks
+    is_reconstructed: Array
 
 
-def fit_model(model: ShapeModel, cloud: PointCloud, settings: FitSettings, progress: Progress = SILENT) -> FitResult:
-    """The model's shape and pose that best explain the points, which are in the model's units."""
-    model = model.truncated(model.modes_holding(settings.variance))
-    points = _usable_points(cloud)
-    coverage = _checked_coverage(points, model.mean, cloud.name)
+def fit_model(model: ShapeModel, specimen: Specimen, settings: FitSettings, progress: Progress = SILENT) -> FitResult:
+    """The whole bone that best explains the specimen."""
+    xp, sides = namespace(specimen.points), _sides(model, settings)
+    sites = Sites.closest(model.mean, model.landmarks.points) if len(model.landmarks.names) else None
+    sample = specimen.sample(len(model.mean.vertices))
     with single_blas_thread():
-        start = _best_start(model, points, settings, progress.part(0, 0.6))
-        estimate = alternate(Sites.of(model, _FINAL_SITES), points, start, settings, progress.part(0.6, 0.95))
-    progress("Measuring the residuals", 0.95)
-    coefficients, pose = estimate.deviations * model.variances**0.5, estimate.pose.inverse()
-    surface = Mesh(pose.apply(model.instance(coefficients).vertices), model.mean.faces)
-    residuals = SurfaceIndex(surface.vertices, surface.faces).closest(points).distances
-    rms, deviations = float((residuals**2).mean()) ** 0.5, download(estimate.deviations).tolist()
+        observed, scale = _observed(model, specimen, sample, sites, settings, progress.part(0, 0.1))
+        points, found, rounds = observed.points, None, 0
+        if settings.method == "published":
+            is_mirrored, flip = sides == (-1,), xp.asarray([sides[0], 1.0, 1.0])
+            vertices, rounds = fit_by_alternation(model, points * flip, settings, progress.part(0.1, 0.95))
+            vertices = vertices * flip
+        else:
+            found = reconstruct(model, observed, sides, progress.part(0.1, 0.95))
+            vertices, is_mirrored, points = found.vertices, found.is_mirrored, points[~found.is_stray]
+            if len(points) == 0:
+                raise InputError("none of its points can lie on this bone", specimen.name)
+        progress("Measuring the residuals", 0.95)
+        surface = Mesh(vertices / scale, model.mean.faces)
+        pose, coefficients = _pose_and_coefficients(model, vertices, is_mirrored)
+    near = _MEASURED_WITHIN * model.mean.size
+    is_missing = NeighbourIndex(points).nearest(vertices, slack=0.2)[0] > near + settings.offset
+    landmarks, is_reconstructed = _carried(model, sites, surface, is_missing, specimen, near / scale)
     figures = {
-        "mean_residual_mm": float(residuals.mean()),
-        "rms_residual_mm": rms,
-        "maximum_residual_mm": float(residuals.max()),
+        **_residuals(model.mean.moved(vertices), points, settings.offset),
+        "side": _side_name(model, is_mirrored),
         "points_used": len(points),
-        "modes_used": len(deviations),
-        "iterations": estimate.rounds,
-        "standard_deviations": deviations,
+        **({"iterations": rounds} if found is None else _figures(found, len(sample) - len(points))),
+        **({"millimetres_per_unit": scale} if settings.units == "free" else {}),
+        "standard_deviations": download(coefficients / model.variances**0.5)[:5].tolist(),
     }
-    warnings = _doubts(rms / model.mean.size, max(map(abs, deviations)), coverage)
-    return FitResult(surface=surface, pose=pose, coefficients=coefficients, figures=figures, warnings=warnings)
+    return FitResult(
+        surface=inside_out(surface) if is_mirrored else surface,
+        pose=np.diag([1 / scale] * 3 + [1]) @ pose,
+        coefficients=coefficients,
+        band=None if found is None else found.band,
+        next_point=None if found is None else found.next_point / scale,
+        is_missing=is_missing,
+        landmarks=landmarks,
+        is_reconstructed=is_reconstructed,
+        figures=figures,
+        warnings=_doubts(figures, found, model.mean.size, settings),
+    )
 
 
-def _usable_points(cloud: PointCloud) -> Array:
-    """The finite points, or a sample of them, in random order so that any leading few are a sample too."""
-    xp = namespace(cloud.points)
-    points = cloud.points[xp.isfinite(cloud.points).all(axis=1)]
-    if len(points) < _FEWEST_POINTS:
-        raise InputError(f"a fit needs at least {_FEWEST_POINTS} points, and it has {len(points)}", cloud.name)
-    chosen = np.random.default_rng(0).choice(len(points), min(len(points), _MOST_POINTS), replace=False)
-    return points[xp.asarray(chosen)].astype(np.float64)
+def _sides(model: ShapeModel, settings: FitSettings) -> tuple[int, ...]:
+    if settings.method == "published" and (settings.offset or settings.noise is not None or settings.units == "free"):
+        raise InputError("the published method has no offset, noise level or free scale; use the default method")
+    if model.side == "none":
+        return (1,)
+    if settings.side == "auto":
+        return (1, -1)
+    if settings.side in _OTHER_SIDE and model.side == "unknown":
+        cause = (
+            f"it was built without a side, so {settings.side} means nothing to it; use same or mirrored, or rebuild it"
+        )
+        raise InputError(f"{cause} with its side", model.mean.name)
+    return (1,) if settings.side in ("same", model.side) else (-1,)
 
 
-def _checked_coverage(points: Array, mean: Mesh, name: str) -> float:
-    """The points' extent as a share of the model's, along the axis where it is least."""
-    spans, model_spans = _extents(points), _extents(mean.vertices)
-    extent, breadth, model_extent = spans[0], spans[1], model_spans[0]
-    if breadth <= _COLLINEAR * extent:
-        raise InputError("its points lie on one line, which does not settle a pose", name)
-    if not _SMALLEST_EXTENT < extent / model_extent < _LARGEST_EXTENT:
-        cause = f"its points span {extent:.3g} mm and the model {model_extent:.3g} mm; are they in the same units?"
-        raise InputError(cause, name)
-    return min(span / whole for span, whole in zip(spans, model_spans, strict=True) if whole > 0)
+def _side_name(model: ShapeModel, is_mirrored: bool) -> str:
+    if model.side == "unknown":
+        return "mirrored" if is_mirrored else "same"
+    return _OTHER_SIDE[model.side] if is_mirrored else model.side
 
 
-def _extents(points: Array) -> list[float]:
-    aligned = points @ principal_axes(points)
-    return download(aligned.max(axis=0) - aligned.min(axis=0)).tolist()
+def _observed(
+    model: ShapeModel, specimen: Specimen, sample: Array, sites: Sites | None, settings: FitSettings, progress: Progress
+) -> tuple[Observed, float]:
+    """The points in millimetres, and the factor that took them there."""
+    xp, sides = namespace(sample), _sides(model, settings)
+    whole, is_free = sizes.spans(model.mean.vertices)[0], settings.units == "free"
+    scale = MILLIMETRES_IN.get(settings.units, 1.0)
+    points = sizes.near_the_rest(sample, 0 if is_free else whole / scale)
+    share = sizes.checked_span(points, specimen.name) / whole
+    ours, theirs = map(xp.asarray, model.landmarks.matching(specimen.labels))
+    observed = Observed(points, settings.offset, settings.noise)
+    if sites is not None and len(ours):
+        is_placed = xp.isfinite(specimen.points[theirs]).all(axis=1)
+        ours, named = ours[is_placed], specimen.points[theirs[is_placed]]
+        if len(named):
+            observed = Observed(points, settings.offset, settings.noise, named, Sites(*(each[ours] for each in sites)))
+    if is_free:
+        scales = (_FREE_SPANS / share).tolist()
+        scale = scales[int(np.argmin(scale_costs(model, observed, scales, sides, progress)))]
+        return observed.scaled(scale), scale
+    sizes.check_size(share * scale, settings.units, specimen.name)
+    if others := sizes.larger_units(share * scale, settings.units):
+        given, *costs = scale_costs(model, observed, [scale, *map(MILLIMETRES_IN.__getitem__, others)], sides, progress)
+        if min(costs) < given - _OTHER_UNITS_MARGIN:
+            raise sizes.wrong_units(share * scale, settings.units, others[int(np.argmin(costs))], specimen.name)
+    return observed.scaled(scale), scale
 
 
-def _best_start(model: ShapeModel, points: Array, settings: FitSettings, progress: Progress) -> Estimate:
-    """The rigid search sees only the mean shape, so its best poses are compared after a short fit from each."""
-    progress("Searching for the pose", 0)
-    sites, few = Sites.of(model, _TRIAL_SITES), points[:_TRIAL_POINTS]
-    poses = best_poses(few, sites.mean, starts_anywhere(few, sites.mean))
-    average = namespace(points).zeros(len(model.variances))
-    brief, count = dataclasses.replace(settings, iterations=_TRIAL_ROUNDS, threshold=0), len(poses.rotation)
-    trials = []
-    for number in range(count):
-        progress("Comparing poses", (1 + number / count) / 2)
-        trials.append(alternate(sites, few, Estimate(poses[number], average), brief, SILENT))
-    return min(trials, key=lambda trial: trial.cost)
+def _pose_and_coefficients(model: ShapeModel, vertices: Array, is_mirrored: bool) -> tuple[Array, Array]:
+    signs = np.array([-1.0 if is_mirrored else 1.0, 1, 1, 1])
+    vertices = vertices * namespace(vertices).asarray(signs[:3])
+    motion = fit_rigid(model.mean.vertices, vertices)
+    return np.diag(signs) @ motion.matrix(), model.coefficients(motion.inverse().apply(vertices))
 
 
-def _doubts(relative_residual: float, deviations: float, coverage: float) -> tuple[str, ...]:
+def _carried(
+    model: ShapeModel, sites: Sites | None, surface: Mesh, is_missing: Array, specimen: Specimen, near: float
+) -> tuple[Landmarks, Array]:
+    """The model's landmarks on the fitted surface, or on the specimen's own where it has one there."""
+    xp = namespace(surface.vertices)
+    if sites is None:
+        return model.landmarks, xp.zeros(0, dtype=bool)
+    points = sites.blend(surface.vertices)
+    is_reconstructed = sites.blend(is_missing.astype(np.float64)) > 0.5
+    if specimen.faces is not None:
+        closest = SurfaceIndex(specimen.points, specimen.faces).closest(points, exact=False)
+        is_reconstructed = closest.distances > near / 3
+        points = xp.where(is_reconstructed[:, None], points, closest.points)
+    return Landmarks(model.landmarks.names, points), is_reconstructed
+
+
+def _residuals(surface: Mesh, points: Array, offset: float) -> dict[str, float]:
+    xp = namespace(points)
+    distances = SurfaceIndex(surface.vertices, surface.faces).closest(points[:_RESIDUAL_POINTS], exact=False).distances
+    misses = xp.abs(distances - offset)
+    mean, squared, most = download(xp.stack([misses.mean(), (misses**2).mean(), misses.max()])).tolist()
+    return {"mean_residual_mm": mean, "rms_residual_mm": squared**0.5, "maximum_residual_mm": most}
+
+
+def _figures(found: Reconstruction, strays: int) -> dict[str, Any]:
+    return {
+        "stray_points": strays,
+        "noise_mm": found.noise,
+        "mean_uncertainty_mm": float(found.band.mean()),
+        "maximum_uncertainty_mm": float(found.band.max()),
+    }
+
+
+def _doubts(
+    figures: dict[str, Any], found: Reconstruction | None, size: float, settings: FitSettings
+) -> tuple[str, ...]:
     doubts = []
-    if relative_residual > _POOR_RESIDUAL:
-        doubts.append("The points lie far from the fitted surface; look for stray points, or another bone or side.")
-    if deviations > _UNLIKELY_DEVIATIONS:
-        doubts.append(f"The shape is {deviations:.1f} standard deviations from the mean, unlike any in the model.")
-    if coverage < _PARTIAL_EXTENT:
-        doubts.append(f"The points span only {coverage:.0%} of the model, so the pose and the rest may be wrong.")
+    is_poor = figures["rms_residual_mm"] > _POOR_RESIDUAL * size
+    if found is not None:
+        is_poor |= found.novelty > _NOVEL or (settings.noise is None and found.noise > _POOR_NOISE * size)
+        if (strays := figures["stray_points"] / (figures["stray_points"] + figures["points_used"])) > _MANY_STRAYS:
+            doubts.append(f"{strays:.0%} of the points were left out as strays; are they all on the modelled bone?")
+        if found.has_rival_side:
+            doubts.append("The points cannot tell which side this bone is from; set the side, or probe more widely.")
+        if found.has_rival_pose:
+            doubts.append("The points fit the bone in more than one place; probe more widely, or name landmarks.")
+    if is_poor:
+        doubts.append("The points suit the model badly; check the bone, its side, the units and the probe offset.")
     return tuple(doubts)

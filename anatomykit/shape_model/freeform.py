@@ -8,6 +8,7 @@ from anatomykit.compute.progress import Progress
 from anatomykit.compute.sparse import SparseMatrix, sparse_matrix, sparse_solver
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import principal_axes
+from anatomykit.shape_model.topology import diagonal
 
 #: The first lattice's spacing, as a share of the template's size.
 _COARSEST = 0.25
@@ -38,8 +39,8 @@ class Lattice:
     def __init__(self, template: Mesh, spacing: float) -> None:
         xp = namespace(template.vertices)
         self._basis = spline_basis(template.vertices @ principal_axes(template.vertices), spacing)
-        self._weighted = self._basis.T.tocsr() @ _diagonal(template.vertex_areas / spacing**2)
-        stiffness = _diagonal(xp.full(self._basis.shape[1], _STIFFNESS))
+        self._weighted = self._basis.T.tocsr() @ diagonal(template.vertex_areas / spacing**2)
+        stiffness = diagonal(xp.full(self._basis.shape[1], _STIFFNESS))
         self._solve = sparse_solver(self._weighted @ self._basis + stiffness)
 
     def approximate(self, displacements: Array) -> Array:
@@ -63,8 +64,3 @@ class FreeFormDeformation:
                 progress("Deforming the template", level / len(self._lattices))
                 vertices = start + lattice.approximate(samples[index.nearest(vertices)[1]] - start)
         return vertices
-
-
-def _diagonal(values: Array) -> SparseMatrix:
-    rows = namespace(values).arange(len(values))
-    return sparse_matrix(values, rows, rows, (len(values), len(values)))

@@ -8,13 +8,30 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.errors import InputError
 from anatomykit.geometry.archive import Archive
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.shape_model.landmarks import Landmarks
+from anatomykit.shape_model.prior import Prior
 
 KIND = "shape model"
 FORMAT_VERSION = 1
+#: Each stored array's kind of value and its axes: n vertices, m faces, k modes, s subjects, c terms and l landmarks.
+_STORED: dict[str, tuple[str, tuple[str | int, ...]]] = {
+    "mean": ("f", ("n", 3)),
+    "faces": ("i", ("m", 3)),
+    "modes": ("f", ("n", 3, "k")),
+    "variances": ("f", ("k",)),
+    "scores": ("f", ("s", "k")),
+    "side": ("U", ()),
+    "landmark_names": ("U", ("l",)),
+    "landmarks": ("f", ("l", 3)),
+    "prior_mean": ("f", ("n", 3)),
+    "prior_terms": ("f", ("n", 3, "c")),
+    "prior_reaches": ("f", ("c",)),
+    "prior_roughness": ("f", ()),
+}
 
 
 @dataclass(frozen=True, eq=False)
-class ShapeModel:
+class ShapeSpace:
     """Shapes are the mean's n vertices plus a sum of k orthonormal `modes`, (n, 3, k), in RAS millimetres.
 
     `variances`, (k,), falls from first to last. `scores`, (subjects, k), holds the training shapes' coefficients.
@@ -29,35 +46,76 @@ class ShapeModel:
         """The shape with these coefficients, in millimetres, on the leading modes."""
         return self.mean.moved(self.mean.vertices + self.modes[:, :, : len(coefficients)] @ coefficients)
 
+    def coefficients(self, vertices: Array) -> Array:
+        """Those of the instance that is closest to these vertices, which are aligned with the mean."""
+        return (vertices - self.mean.vertices).ravel() @ self.modes.reshape(vertices.size, -1)
+
     def modes_holding(self, percent: float) -> int:
         """How many leading modes hold this share of the variance (the paper's equation 8)."""
         held = namespace(self.variances).cumsum(self.variances)
         return int((held[:-1] < held[-1] * percent / 100).sum()) + 1
 
-    def truncated(self, count: int) -> "ShapeModel":
-        return ShapeModel(self.mean, self.modes[:, :, :count], self.variances[:count], self.scores[:, :count])
+    def truncated(self, count: int) -> "ShapeSpace":
+        return ShapeSpace(self.mean, self.modes[:, :, :count], self.variances[:count], self.scores[:, :count])
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeModel(ShapeSpace):
+    """`side` is left, right, unknown, or none for a symmetric bone. `landmarks` lie on the mean."""
+
+    prior: Prior
+    side: str
+    landmarks: Landmarks
 
     def to_archive(self) -> Archive:
-        surface = {"mean": self.mean.vertices, "faces": self.mean.faces.astype(np.int32)}
-        statistics = {"modes": self.modes.astype(np.float32), "variances": self.variances, "scores": self.scores}
-        return Archive(KIND, FORMAT_VERSION, surface | statistics)
+        arrays = {
+            "mean": self.mean.vertices,
+            "faces": self.mean.faces.astype(np.int32),
+            "modes": self.modes.astype(np.float32),
+            "variances": self.variances,
+            "scores": self.scores,
+            "side": np.array(self.side),
+            "landmark_names": self.landmarks.names,
+            "landmarks": self.landmarks.points,
+            "prior_mean": self.prior.mean,
+            "prior_terms": self.prior.terms,
+            "prior_reaches": self.prior.reaches,
+            "prior_roughness": np.array(self.prior.roughness),
+        }
+        return Archive(KIND, FORMAT_VERSION, arrays)
 
     @classmethod
     def from_archive(cls, archive: Archive) -> "ShapeModel":
         archive.require(KIND, FORMAT_VERSION)
-        stored = mean, faces, modes, variances, scores = [
-            archive[key] for key in ("mean", "faces", "modes", "variances", "scores")
-        ]
-        is_sound = (
-            [(values.dtype.kind, values.ndim) for values in stored]
-            == [("f", 2), ("i", 2), ("f", 3), ("f", 1), ("f", 2)]
-            and all(values.size for values in stored)
-            and mean.shape[1] == faces.shape[1] == 3
-            and modes.shape == (*mean.shape, len(variances))
-            and scores.shape[1] == len(variances)
-            and 0 <= faces.min() <= faces.max() < len(mean)
-            and variances.min() > 0
-        )
-        if not is_sound:
+        stored = {key: archive[key] for key in _STORED}
+        if not _is_sound(stored):
             raise InputError(f"this {KIND} is damaged: its arrays do not fit together", archive.name)
-        return cls(Mesh(mean.astype(float), faces, archive.name), modes.astype(float), variances, scores)
+        return cls(
+            Mesh(stored["mean"].astype(float), stored["faces"], archive.name),
+            stored["modes"].astype(float),
+            stored["variances"],
+            stored["scores"],
+            Prior(
+                stored["prior_mean"], stored["prior_terms"], stored["prior_reaches"], float(stored["prior_roughness"])
+            ),
+            str(stored["side"]),
+            Landmarks(stored["landmark_names"], stored["landmarks"]),
+        )
+
+
+def _is_sound(stored: dict[str, Array]) -> bool:
+    counts: dict[str | int, int] = {3: 3}
+    for key, (kind, axes) in _STORED.items():
+        values = stored[key]
+        if values.dtype.kind != kind or values.ndim != len(axes) or (values.size == 0 and "l" not in axes):
+            return False
+        if any(counts.setdefault(axis, count) != count for axis, count in zip(axes, values.shape, strict=True)):
+            return False
+    faces, reaches = stored["faces"], stored["prior_reaches"]
+    return bool(
+        0 <= faces.min() <= faces.max() < counts["n"]
+        and stored["variances"].min() > 0
+        and reaches[0] == 0
+        and (np.diff(np.sign(reaches)) >= 0).all()
+        and str(stored["side"]) in ("left", "right", "unknown", "none")
+    )

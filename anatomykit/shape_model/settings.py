@@ -1,4 +1,4 @@
-"""What building and fitting can be told."""
+"""What building, fitting and evaluating can be told."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,13 @@ from anatomykit.settings import JobSettings, setting
 
 #: Where the paper cuts its modes.
 PUBLISHED_VARIANCE_PERCENT = 98.5
+MILLIMETRES_IN = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "um": 0.001}
+#: For each measure of a model's evaluation, the titles of its chart and of that chart's upright axis.
+CURVE_TITLES = {
+    "compactness_percent": ("Compactness", "Variance held (%)"),
+    "specificity_mm": ("Specificity", "Random shape to nearest subject (mm)"),
+    "generalisation_mm": ("Generalisation", "Error on a person left out (mm)"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,30 +29,68 @@ class BuildSettings(_ShapeSettings):
         high=100_000,
         advanced=False,
     )
+    side: str = setting(
+        "unknown",
+        "The side that most of the bones are from, so that a fit can say left or right. The others are mirrored.",
+        label="Side of most bones",
+        choices=("unknown", "left", "right"),
+        advanced=False,
+    )
+    correspondence: str = setting(
+        "auto",
+        "Whether vertex i is already the same place on every mesh. auto takes it as given if all have the same faces.",
+        choices=("auto", "find", "given"),
+    )
+    cuts: bool = setting(
+        True, "Detect ends that the edge of a scan cut off, and model the part that all the bones have.",
+        label="Detect cut ends",
+    )  # fmt: skip
     levels: int = setting(
-        3, "Lattices of the free-form deformation, each twice as fine as the one before.", low=1, high=5
+        3, "Published method: lattices of the free-form deformation, each twice as fine as the last.", low=1, high=5
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitSettings(_ShapeSettings):
-    mu: float = setting(
-        0.5,
-        "The weight of the points against that of a likely shape. Lower it for noisy points; 1 heeds the points alone.",
-        label="Trust in the points",
-        low=0,
-        high=1,
+    side: str = setting(
+        "auto",
+        "The bone's side. auto fits both; same and mirrored are relative to the model; left and right need a model "
+        "that was told its side.",
+        choices=("auto", "same", "mirrored", "left", "right"),
         advanced=False,
+    )
+    offset: float = setting(
+        0.0,
+        "How far outside the bone the points lie: the probe tip's radius plus any cartilage.",
+        label="Probe offset",
+        unit="mm",
+        low=0,
+        high=10,
+        advanced=False,
+    )
+    noise: float | None = setting(
+        None, "The standard deviation of a point's error. It is estimated from the points if not given.",
+        unit="mm", low=0,
+    )  # fmt: skip
+    units: str = setting(
+        "mm",
+        "The points' units. free finds the scale too, for photogrammetry of a whole bone.",
+        choices=(*MILLIMETRES_IN, "free"),
+    )
+    mu: float = setting(
+        0.5, "Published method: the weight of the points against that of a likely shape.", label="Mu", low=0, high=1
     )
     variance: float = setting(
         PUBLISHED_VARIANCE_PERCENT,
-        "Use the leading modes that hold this share of the model's variance.",
+        "Published method: use the leading modes that hold this share of the variance.",
         unit="%",
         low=1,
         high=100,
-        advanced=False,
     )
-    threshold: float = setting(
-        0.0, "Stop at this RMS distance between the points and their matches, if it is reached.", unit="mm", low=0
-    )
-    iterations: int = setting(100, "The most rounds of matching, posing and solving.", low=1, high=10_000)
+    threshold: float = setting(0.0, "Published method: stop at this RMS distance to the matches.", unit="mm", low=0)
+    iterations: int = setting(100, "Published method: the most rounds of matching and solving.", low=1, high=10_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(JobSettings):
+    samples: int = setting(200, "Random shapes drawn for each mode count, to measure specificity.", low=10, high=10_000)

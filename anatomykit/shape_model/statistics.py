@@ -1,14 +1,18 @@
 """From shapes in correspondence to a model: Procrustes alignment and principal components."""
 
-from anatomykit.compute.arrays import Array, namespace
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
-from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.model import ShapeSpace
 
 _PROCRUSTES_ROUNDS = 5
 #: A mode that moves the vertices by less than this share of the size is rounding error.
 _NEGLIGIBLE = 1e-6
+#: Shares of the usual squared distance to the third nearest shape: for mutual nearest ones, and for any two.
+_KIN, _TWIN = 0.6, 0.1
 
 
 def align_shapes(shapes: Array, reference: Array) -> Array:
@@ -19,7 +23,7 @@ def align_shapes(shapes: Array, reference: Array) -> Array:
     return shapes
 
 
-def principal_components(shapes: Array, faces: Array) -> ShapeModel:
+def principal_components(shapes: Array, faces: Array) -> ShapeSpace:
     """The model of aligned shapes, (subjects, n, 3), with every mode that they span (the paper's equations 3 to 5)."""
     xp = namespace(shapes)
     subjects, vertex_count, _ = shapes.shape
@@ -33,4 +37,22 @@ def principal_components(shapes: Array, faces: Array) -> ShapeModel:
     # A mode's sign is arbitrary, so point each the way that enlarges the shape.
     outward = (mean.vertices - mean.centroid).ravel()
     modes = directions[:count].T * xp.where(directions[:count] @ outward < 0, -1, 1)
-    return ShapeModel(mean, modes.reshape(vertex_count, 3, count), variances[:count], deviations @ modes)
+    return ShapeSpace(mean, modes.reshape(vertex_count, 3, count), variances[:count], deviations @ modes)
+
+
+def same_person(shapes: Array) -> Array:
+    """Which pairs of aligned shapes, (s, ...), are so alike that they must be left out together: (s, s), on the host.
+
+    A person's left and right bones are nearly one shape, and would make a model look better than it is on strangers.
+    """
+    rows = shapes.reshape(len(shapes), -1)
+    products = download(rows @ rows.T)
+    squared = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+    np.fill_diagonal(squared, np.inf)
+    nearest = squared == squared.min(axis=1, keepdims=True)
+    typical = np.median(np.sort(squared, axis=1)[:, min(2, len(shapes) - 2)])
+    return (
+        np.eye(len(shapes), dtype=bool)
+        | (nearest & nearest.T & (squared < _KIN * typical))
+        | (squared < _TWIN * typical)
+    )

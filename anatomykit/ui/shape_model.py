@@ -1,12 +1,22 @@
 """The panel of Shape Model Fitting."""
 
+import functools
 from typing import Any
 
+import slicer
+
 from anatomykit.scene.examples import Shot
-from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.scene.markups import local_markups
+from anatomykit.scene.nodes import Node, is_a, nodes_in
+from anatomykit.scene.plots import show_chart
+from anatomykit.scene.views import present, shot_of
+from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, EvaluateSettings, FitSettings
+from anatomykit.ui.file_dialogs import ask_where_to_save
+from anatomykit.ui.form import JobForm
 from anatomykit.ui.jobs import ARCHIVES, LABELS, MARKUPS, MODELS, Input, Job
 from anatomykit.ui.panel import Panel
 
+_SLIDERS = 5
 _MODEL = Input(
     "model", "Shape model", "A model built below, or loaded from a file.", ARCHIVES, archive_kind="shape model"
 )
@@ -16,21 +26,112 @@ _FIT = Job(
     inputs=(
         _MODEL,
         Input("points", "Points", "Markups, a cloud, a partial mesh or a segment.", MARKUPS + MODELS + LABELS),
+        Input(
+            "landmarks",
+            "Model landmarks",
+            "Named points on the model's mean, to carry to the fitted bone.",
+            MARKUPS,
+            optional=True,
+            advanced=True,
+        ),
     ),
     settings=FitSettings,
-    shot=lambda result, _: Shot(nodes=(result.surface,)),
+    shot=lambda result, _: shot_of(nodes_in(result)),
 )
 _BUILD = Job(
     verb="build",
     title="Build a model",
     inputs=(
         Input("meshes", "Bones", "One surface, label map or segment for each subject.", MODELS + LABELS, many=True),
+        Input(
+            "landmarks",
+            "Landmarks",
+            "Named points on some or all of the bones.",
+            MARKUPS,
+            optional=True,
+            many=True,
+            advanced=True,
+        ),
     ),
     settings=BuildSettings,
-    shot=lambda result, _: Shot(nodes=(result.mean,)),
+    shot=lambda result, _: shot_of(nodes_in(result)),
+    collapsed=True,
+)
+_EVALUATE = Job(
+    verb="evaluate",
+    title="Evaluate and explore a model",
+    inputs=(_MODEL,),
+    settings=EvaluateSettings,
+    shot=lambda *_: Shot(),
     collapsed=True,
 )
 
 
 def shape_model_panel(layout: Any, logic: Any) -> Panel:
-    return Panel(layout, logic, [_FIT, _BUILD])
+    def extend(forms: dict[str, JobForm]) -> None:
+        fit, build, evaluate = (forms[verb] for verb in ("fit", "build", "evaluate"))
+        _extend_fit(fit, logic)
+        _extend_evaluate(evaluate, logic)
+        build.on_applied(lambda result: [form.selectors["model"].choose(result.model) for form in (fit, evaluate)])
+        fit.on_applied(lambda _: evaluate.selectors["model"].choose(evaluate.node("model") or fit.node("model")))
+
+    return Panel(layout, logic, [_FIT, _BUILD, _EVALUATE], extend)
+
+
+def _extend_fit(form: JobForm, logic: Any) -> None:
+    fitted_to: list[object] = []
+
+    def refit() -> Any:
+        return logic.refit(form.result, **form.inputs(), **form.settings())
+
+    def follow() -> Any:
+        points = form.node("points")
+        placed = local_markups(points).points.tobytes() if is_a(points, "vtkMRMLMarkupsNode") else object()
+        state = [placed, form.inputs(), form.settings(), points.GetParentTransformNode()]
+        # When only a tracked reference has moved, the fit has moved with it.
+        if form.result is not None and fitted_to == [*state, form.result]:
+            return None
+        result = refit()
+        fitted_to[:] = [*state, result]
+        return result
+
+    def show_missing_part() -> None:
+        logic.missingPart(form.result)
+        form.result.surface.SetDisplayVisibility(False)
+
+    form.add_live_mode("Live", "Fit again whenever a point is placed, moved or removed.", "points", follow)
+    form.on_settings_changed(("side", "offset"), refit)
+    form.add_button("Extract missing part", "Make a model of the part that no point is near.", show_missing_part)
+
+
+def _extend_evaluate(form: JobForm, logic: Any) -> None:
+    shown: list[Node] = []
+
+    def has_model() -> bool:
+        return form.node("model") is not None
+
+    def explore() -> None:
+        shape = logic.explore(form.node("model"), [read() for read in sliders])
+        if shown != [shape]:
+            for mean in nodes_in(form.node("model").GetNodeReference("AnatomyKit.Mean")):
+                mean.SetDisplayVisibility(False)
+            present(slicer.mrmlScene, Shot(nodes=(shape,)))
+            shown[:] = [shape]
+
+    def plot(column: str) -> None:
+        show_chart(form.result.charts[column])
+
+    def export() -> None:
+        if (table := ask_where_to_save("subjects", (".csv",))) is not None:
+            logic.export(form.node("model"), table, table.with_name(f"{table.stem}_meshes"))
+
+    form.on_applied(lambda result: show_chart(result.charts["generalisation_mm"]))
+    for column, (title, _) in CURVE_TITLES.items():
+        form.add_button(f"Plot {title.lower()}", "Show this chart.", functools.partial(plot, column))
+    form.add_button("Show shape", "Show the shape that the sliders give: the mean, if all are 0.", explore, has_model)
+    sliders = [
+        form.add_slider(f"Mode {number}", "Standard deviations along this mode.", (-3, 3), 0.1, explore, has_model)
+        for number in range(1, _SLIDERS + 1)
+    ]
+    tooltip = "Write scores and centroid sizes as CSV, and the corresponded meshes in a folder beside it."
+    form.add_button("Export subjects", tooltip, export, has_model)

@@ -1,45 +1,91 @@
-"""`anatomykit model`: build a shape model, and fit it."""
+"""`anatomykit model`: build a shape model, fit it, evaluate it, and export its subjects."""
 
+import dataclasses
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from anatomykit.files.formats import ARCHIVE_OUTPUTS, MESH_OUTPUTS
+from anatomykit.files.formats import ARCHIVE_OUTPUTS, MESH_OUTPUTS, TRANSFORM_OUTPUTS
 from anatomykit.report import Report
-from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.settings import JobSettings
+from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, EvaluateSettings, FitSettings
 from anatomykit_cli.command import Command, Input, Output, Text
 
 if TYPE_CHECKING:
     from anatomykit.scene.workspace import Workspace
 
 _SEGMENT = Text("--segment", "NAME", "The segment to take from a segmentation file.")
+_MODEL = Input("model", "MODEL.npz", "A model from `anatomykit model build`.")
 
 
 def _build(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
     from ShapeModelFitting import ShapeModelFittingLogic
 
     meshes = [workspace.load_shape(path, segment=arguments.segment) for path in arguments.meshes]
-    outputs = workspace.logic(ShapeModelFittingLogic).build(meshes, **settings)
+    outputs = workspace.logic(ShapeModelFittingLogic).build(meshes, arguments.landmarks or [], **settings)
     workspace.save_archive(outputs.model, arguments.output)
     return outputs
 
 
 def _fit(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from anatomykit.errors import InputError
+    from anatomykit.files.polymeshes import write_polymesh
+    from anatomykit.scene.fitted_shapes import descriptions
+    from anatomykit.scene.models import read_polymesh
+    from anatomykit.scene.transforms import read_transform
+    from ShapeModelFitting import ShapeModelFittingLogic
+
+    logic, model = workspace.logic(ShapeModelFittingLogic), workspace.load_archive(arguments.model)
+    if arguments.landmarks_output and not arguments.landmarks and not len(logic.readModel(model).landmarks.names):
+        raise InputError(
+            "it has no landmarks to carry; give --landmarks here or when building it", arguments.model.name
+        )
+    points = workspace.load_shape(arguments.points, segment=arguments.segment)
+    outputs = logic.fit(model, points, arguments.landmarks, **settings)
+    missing = logic.missingPart(outputs) if arguments.missing_part else None
+    workspace.save_model(outputs.surface, arguments.output, like=points)
+    if missing is not None:
+        workspace.save_model(missing, arguments.missing_part, like=points)
+    if arguments.landmarks_output:
+        carried = read_polymesh(outputs.landmarks)
+        flagged = {**carried.point_data, **descriptions(outputs.landmarks)}
+        write_polymesh(arguments.landmarks_output, dataclasses.replace(carried, point_data=flagged))
+    if arguments.pose:
+        from anatomykit.files.transforms import write_transform
+
+        write_transform(arguments.pose, read_transform(outputs.pose))
+    return outputs
+
+
+def _evaluate(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from anatomykit.files.charts import write_chart
+    from anatomykit.files.tables import write_table
+    from anatomykit.scene.tables import read_table
+    from ShapeModelFitting import ShapeModelFittingLogic
+
+    outputs = workspace.logic(ShapeModelFittingLogic).evaluate(workspace.load_archive(arguments.model), **settings)
+    curves = read_table(outputs.table)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    write_table(arguments.output / "evaluation.csv", curves)
+    for column, (title, axis) in CURVE_TITLES.items():
+        write_chart(arguments.output / f"{title.lower()}.svg", curves["modes"], curves[column], ("Modes", axis), title)
+    return outputs
+
+
+def _export(arguments: Namespace, _settings: dict[str, object], workspace: "Workspace") -> Report:
     from ShapeModelFitting import ShapeModelFittingLogic
 
     model = workspace.load_archive(arguments.model)
-    points = workspace.load_shape(arguments.points, segment=arguments.segment)
-    outputs = workspace.logic(ShapeModelFittingLogic).fit(model, points, **settings)
-    workspace.save_model(outputs.surface, arguments.output, like=points)
-    return outputs
+    return workspace.logic(ShapeModelFittingLogic).export(model, arguments.output / "subjects.csv", arguments.output)
 
 
 COMMANDS = [
     Command(
         ("model", "build"),
-        "Build a shape model from meshes of one bone, in any pose.",
+        "Build a shape model from meshes of one bone, in any pose and of either side.",
         (
             Input("meshes", "MESH", "A surface or a label map of each subject.", many=True),
             Output("--output", "MODEL.npz", "The shape model.", ARCHIVE_OUTPUTS),
+            Input("--landmarks", "MARKUPS", "Named points on some of the meshes, or on all in their order.", many=True),
             _SEGMENT,
         ),
         BuildSettings,
@@ -47,14 +93,32 @@ COMMANDS = [
     ),
     Command(
         ("model", "fit"),
-        "Reconstruct a whole shape from points on it.",
+        "Reconstruct a whole bone from points on it, or from a part of it.",
         (
-            Input("model", "MODEL.npz", "A model from `anatomykit model build`."),
+            _MODEL,
             Input("points", "POINTS", "Markups, a point table, a cloud, a mesh or a label map."),
             Output("--output", "FITTED.ply", "The fitted surface, on top of the points.", MESH_OUTPUTS),
+            Input("--landmarks", "MARKUPS", "Named points on the model's mean, in place of the model's own."),
+            Output("--landmarks-output", "FILE.mrk.json", "The model's landmarks on this bone.", (".mrk.json",)),
+            Output("--missing-part", "PART.ply", "The part of the surface that no point is near.", MESH_OUTPUTS),
+            Output("--pose", "POSE.tfm", "The transform that takes the model's mean to this bone.", TRANSFORM_OUTPUTS),
             _SEGMENT,
         ),
         FitSettings,
         _fit,
+    ),
+    Command(
+        ("model", "evaluate"),
+        "Measure a model's compactness, specificity and generalisation.",
+        (_MODEL, Output("--output", "DIR", "The folder for a table and three charts.")),
+        EvaluateSettings,
+        _evaluate,
+    ),
+    Command(
+        ("model", "export"),
+        "Write a model's mean, and each subject's corresponded mesh, centroid size and scores.",
+        (_MODEL, Output("--output", "DIR", "The folder for the meshes and the table.")),
+        JobSettings,
+        _export,
     ),
 ]

@@ -1,0 +1,107 @@
+"""The nodes that show a fitted bone. They lie under the points' own transform, so they follow a tracked reference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+from vtkmodules.vtkFiltersSources import vtkSphereSource
+
+from anatomykit.compute.arrays import Array
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.polymesh import DESCRIPTION, LABEL, PolyMesh
+from anatomykit.geometry.vectors import apply_affine
+from anatomykit.scene import display
+from anatomykit.scene.markups import add_markups
+from anatomykit.scene.models import add_model, drawable
+from anatomykit.scene.nodes import Node, Scene, Source, is_a, node_of
+from anatomykit.scene.transforms import add_transform, matrix_to_world, to_vtk_matrix
+
+#: Point arrays of a fitted surface: the 95% band in millimetres, and 1 where no point was near.
+UNCERTAINTY, RECONSTRUCTED = "uncertainty_mm", "reconstructed"
+#: The marker's radius, as a share of the bone's size.
+_MARKER = 0.015
+_MARKER_COLOUR = (0.9, 0.1, 0.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """A linear parent transform as it was when the points were read, since a tracker moves it meanwhile."""
+
+    parent: Node
+    from_world: Array
+
+    @classmethod
+    def of(cls, source: Source) -> "Anchor":
+        matrix = matrix_to_world(node_of(source)) if is_a(source, "vtkMRMLTransformableNode") else None
+        if matrix is None:
+            return cls(None, np.eye(4))
+        return cls(node_of(source).GetParentTransformNode(), np.linalg.inv(matrix))
+
+    def local(self, points: Array) -> Array:
+        return apply_affine(self.from_world, points)
+
+    def holding(self, node: Node) -> Node:
+        node.SetAndObserveTransformNodeID(self.parent.GetID() if self.parent else None)
+        return node
+
+
+@dataclass(frozen=True, eq=False)
+class FitNodes:
+    """Each method takes world coordinates, and changes `node` if there is one, or else adds one."""
+
+    scene: Scene
+    anchor: Anchor
+    name: str
+
+    def surface(self, node: Node, mesh: Mesh, band: Array | None, is_missing: Array) -> Node:
+        faces = mesh.faces if np.linalg.det(self.anchor.from_world) > 0 else mesh.faces[:, ::-1]
+        arrays = {RECONSTRUCTED: is_missing.astype(np.uint8), **({} if band is None else {UNCERTAINTY: band})}
+        node = self._model(node, PolyMesh.of_mesh(Mesh(self.anchor.local(mesh.vertices), faces), **arrays), "fitted")
+        if band is not None:
+            display.show_values(node, UNCERTAINTY, (0, float(band.max())), "95% band (mm)")
+        return node
+
+    def pose(self, node: Node, matrix: Array) -> Node:
+        node = node or add_transform(self.scene, np.eye(4), f"{self.name} pose")
+        node.SetMatrixTransformToParent(to_vtk_matrix(self.anchor.from_world @ matrix))
+        return self.anchor.holding(node)
+
+    def marker(self, node: Node, point: Array, size: float) -> Node:
+        """A ball and not a markup, so that it never becomes the list that the user is placing points in."""
+        ball = vtkSphereSource()
+        ball.SetCenter(self.anchor.local(point))
+        ball.SetRadius(_MARKER * size * abs(np.linalg.det(self.anchor.from_world)) ** (1 / 3))
+        ball.Update()
+        node = node or self._model(None, PolyMesh(point[None]), "next point", _MARKER_COLOUR)
+        node.SetAndObservePolyData(ball.GetOutput())
+        return self.anchor.holding(node)
+
+    def landmarks(self, node: Node, names: Array, points: Array, is_reconstructed: Array) -> Node:
+        """Reconstructed landmarks say so in their description, and are drawn unselected."""
+        node = node or add_landmarks(self.scene, names[:0], points[:0], f"{self.name} landmarks")
+        with slicer.util.NodeModify(node):
+            node.RemoveAllControlPoints()
+            for index, point in enumerate(self.anchor.local(points).tolist()):
+                node.AddControlPoint(point, str(names[index]))
+                node.SetNthControlPointDescription(index, RECONSTRUCTED if is_reconstructed[index] else "measured")
+                node.SetNthControlPointSelected(index, not is_reconstructed[index])
+        return self.anchor.holding(node)
+
+    def _model(self, node: Node, polymesh: PolyMesh, ending: str, colour: display.Colour = display.BONE) -> Node:
+        if node is None:
+            node = add_model(self.scene, polymesh, f"{self.name} {ending}", colour)
+            node.SetSelectable(False)  # A new point must land on the specimen, not on the fit.
+        else:
+            node.SetAndObservePolyData(drawable(polymesh))
+        return self.anchor.holding(node)
+
+
+def add_landmarks(scene: Scene, names: Array, points: Array, name: str) -> Node:
+    return add_markups(scene, PolyMesh(points, point_data={LABEL: names}), name)
+
+
+def descriptions(landmarks: Node) -> Mapping[str, Array]:
+    """The point array that carries a markups node's descriptions into a file."""
+    count = landmarks.GetNumberOfControlPoints()
+    return {DESCRIPTION: np.array([landmarks.GetNthControlPointDescription(index) for index in range(count)], str)}

@@ -1,0 +1,249 @@
+"""The default fit from one starting pose: the paper's system, point-to-plane, jointly with the pose, under the prior.
+
+It is solved for one weight per point instead of one per mode, so the prior may have any number of modes. Everything
+here is in the model's `Frame`.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.dense import whitener
+from anatomykit.compute.surface import SurfaceIndex
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.rigid import Rigid, rotations_by
+from anatomykit.geometry.vectors import dot, unit
+from anatomykit.shape_model.frames import Frame
+from anatomykit.shape_model.kernels import POSE_FREEDOM, gaussian, pose_slopes, squared_distances
+from anatomykit.shape_model.prior import Prior
+from anatomykit.shape_model.search import PoseSearch
+from anatomykit.shape_model.sites import Sites
+
+#: The noise that is assumed until the points show otherwise, and how many points that guess is worth.
+USUAL_NOISE, _NOISE_GUESS_WEIGHT = 0.002, 4
+#: How many points it takes to show that this person departs from the modes more or less than usual.
+_NOVELTY_GUESS_WEIGHT = 15
+#: The share of stray points that is assumed at first, how many points that guess is worth, and how far they lie.
+_USUAL_STRAYS, _STRAY_GUESS_WEIGHT, _STRAY_RANGE = 0.02, 20, 0.12
+#: The degrees of freedom of Student's t, which true points follow, as bones have spurs and pits.
+_TAIL = 6
+_LEAST_TRUST = 1e-3
+#: How far a hand-placed landmark lies from its true place, along each axis.
+LANDMARK_ERROR = 0.012
+#: Vertex-point pairs worked on at once.
+_PAIRS = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Probing:
+    """The points, and what is known of them. The points called `named` are at the model's sites `landmarks`."""
+
+    points: Array
+    offset: float
+    noise: float | None
+    named: Array | None = None
+    landmarks: Sites | None = None
+
+    def first(self, count: int) -> "Probing":
+        return dataclasses.replace(self, points=self.points[:count])
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A Gaussian process conditioned on heights at `places`, whose `slopes`, (m, c), are those of the prior's terms."""
+
+    places: Array
+    slopes: Array
+    pose_slopes: Array
+    pivot: Array
+    novelty: Array
+    whitener: Array
+    pulls: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`pose` takes the points to the model. At each point the surface is off the mean by `shifts`, and its normal by
+    `tilts`. `trust` is the chance that the point is no stray, and `spread` the variance expected of its height.
+    """
+
+    pose: Rigid
+    shifts: Array
+    tilts: Array
+    noise_variance: Array
+    novelty: Array
+    trust: Array | None = None
+    spread: Array | None = None
+    solution: Solution | None = None
+    cost: Array | None = None
+
+
+class Fitter:
+    """A prior made ready for fitting. Making it is about as much work as one small fit, so a live fit keeps it."""
+
+    def __init__(self, prior: Prior, faces: Array) -> None:
+        mean = Mesh(prior.mean, faces)
+        self.frame, self.roughness = Frame.of(mean), prior.roughness
+        self.shape = self.frame.mesh_inward(mean)
+        self.terms = self.frame.axes.T.astype(np.float32) @ prior.terms.astype(np.float32)
+        (_, self.global_terms), *self.levels = prior.levels
+        self.index = SurfaceIndex(self.shape.vertices, faces)
+        self.search = PoseSearch(self.shape, self.terms[:, :, self.global_terms])
+
+    def sites(self, points: Array) -> tuple[Sites, Array]:
+        """The closest sites on the mean, and their faces."""
+        closest = self.index.closest(points, exact=False)
+        return Sites(self.shape.faces[closest.faces], closest.weights), closest.faces
+
+    def start(self, pose: Rigid, shifts: Array) -> Estimate:
+        one = namespace(shifts).ones(())
+        return Estimate(pose, shifts, 0 * shifts, USUAL_NOISE**2 * one, one)
+
+    def refine(self, probing: Probing, estimate: Estimate, slack: float) -> Estimate:
+        """One round of matching and solving. `slack` is extra noise, which keeps early matches from being believed."""
+        xp = namespace(probing.points)
+        placed, count = estimate.pose.apply(probing.points), len(probing.points)
+        sites, faces = self.sites(placed - estimate.shifts)
+        places, normals = (
+            sites.blend(self.shape.vertices),
+            unit(sites.blend(self.shape.vertex_normals) + estimate.tilts),
+        )
+        gaps = placed - estimate.shifts - places
+        # A point to the side of its match is beyond a border of the model.
+        beside = xp.maximum(dot(gaps, gaps) / 2 - dot(gaps, normals) ** 2, 0)
+        noise, floor = estimate.noise_variance, self.height_variance(probing, estimate) + slack**2
+        trust, spread = estimate.trust, estimate.spread
+        if trust is None or spread is None:
+            trust, spread = 1 / (1 + (dot(gaps, normals) ** 2 + beside) / 0.015**2) ** 2, floor
+        variances = floor + (1 / xp.maximum(trust, _LEAST_TRUST) - 1) * spread
+        rows = (
+            sites.corners,
+            sites.weights,
+            placed,
+            normals,
+            dot(placed - places, normals) - probing.offset,
+            variances,
+        )
+        if probing.named is not None:
+            extra = self._landmark_rows(probing, estimate.pose)
+            rows = tuple(xp.concatenate(pair) for pair in zip(rows, extra, strict=True))
+        solution, cost = self._solve(Sites(*rows[:2]), *rows[2:], estimate.novelty)
+
+        # Each point is judged by the fit to all the others, so that a supple surface cannot hide a stray one.
+        precisions = xp.einsum("ij,ij->j", solution.whitener, solution.whitener)
+        pulls, own = solution.pulls[:count], precisions[:count]
+        spread = xp.maximum(1 / own - variances, 0) + floor
+        new_trust = self.trust((pulls / own) ** 2 + beside, spread, trust)
+        usual = _NOISE_GUESS_WEIGHT * USUAL_NOISE**2
+        scatter = ((floor * pulls) ** 2).sum() - (floor - noise) * floor * own.sum()
+        noise = xp.maximum(scatter + usual, usual) / (floor * own.sum() + _NOISE_GUESS_WEIGHT)
+        novelty = self._novelty(solution, rows[4], rows[5], precisions)
+
+        change = -(solution.pulls @ solution.pose_slopes).astype(np.float32)
+        step = Rigid.about(
+            rotations_by(POSE_FREEDOM[0] * change[:3]), solution.pivot, solution.pivot + POSE_FREEDOM[1] * change[3:]
+        )
+        corners = sites.corners
+        moves = (
+            self.displacements(solution, corners.ravel()).reshape(count, 3, 3)
+            if corners.size < len(self.terms)
+            else self.displacements(solution)[corners]
+        )
+        first, second, third = (self.shape.vertices[corners] + moves).transpose(1, 0, 2)
+        tilts = unit(xp.cross(second - first, third - first)) - self.shape.face_normals[faces]
+        shifts = (sites.weights[:, None] @ moves)[:, 0] + probing.offset * normals
+        cost = cost + 1.5 * (1 - trust).sum()
+        return Estimate(step @ estimate.pose, shifts, tilts, noise, novelty, new_trust, spread, solution, cost)
+
+    def height_variance(self, probing: Probing, estimate: Estimate) -> Array:
+        """The variance of a true point's height above a perfect fit."""
+        given = None if probing.noise is None else namespace(probing.points).asarray(probing.noise**2)
+        return (estimate.noise_variance if given is None else given) + self.roughness**2 + 1e-8
+
+    def surface(self, solution: Solution) -> Mesh:
+        return self.shape.moved(self.shape.vertices + self.displacements(solution))
+
+    def displacements(self, solution: Solution, rows: Array | None = None) -> Array:
+        """How far the solution moves these vertices, or all of them."""
+        xp = namespace(self.terms)
+        terms, vertices = (
+            (self.terms, self.shape.vertices) if rows is None else (self.terms[rows], self.shape.vertices[rows])
+        )
+        drives = solution.pulls[:, None] * solution.slopes
+        fields = xp.empty((len(vertices), terms.shape[2]), dtype=np.float32)
+        fields[:, self.global_terms] = drives[:, self.global_terms].sum(axis=0)
+        drives = (drives * solution.novelty).astype(np.float32)
+        for batch in batches(len(vertices), drives):
+            squared = squared_distances(vertices[batch], solution.places)
+            for reach, columns in self.levels:
+                fields[batch, columns] = gaussian(squared, reach) @ drives[:, columns]
+        return xp.einsum("vdc,vc->vd", terms, fields)
+
+    def local_covariance(self, places: Array, slopes: Array, other_places: Array, other_slopes: Array) -> Array:
+        """The covariance, (m, m'), that the local terms give two sets of heights."""
+        xp = namespace(places)
+        total = xp.zeros((len(places), len(other_places)), dtype=np.float32)
+        for batch in batches(len(places), other_places):
+            squared = squared_distances(places[batch], other_places)
+            for reach, columns in self.levels:
+                part = gaussian(squared, reach)
+                part *= slopes[batch, columns] @ other_slopes[:, columns].T
+                total[batch] += part
+        return total
+
+    def wide_slopes(self, slopes: Array, poses: Array) -> Array:
+        """The slopes of all that acts on the whole bone at once, in float64, since they dwarf the noise."""
+        return namespace(slopes).concatenate([slopes[:, self.global_terms], poses], axis=1).astype(np.float64)
+
+    @staticmethod
+    def trust(squared_misses: Array, spread: Array, before: Array) -> Array:
+        """The chance that each point is on the bone, given how far it is from where it was expected."""
+        xp = namespace(squared_misses)
+        strays = ((1 - before).sum() + _STRAY_GUESS_WEIGHT * _USUAL_STRAYS) / (len(before) + _STRAY_GUESS_WEIGHT)
+        on_bone = (1 - strays) * 0.383 / xp.sqrt(spread) * (1 + squared_misses / (_TAIL * spread)) ** (-(_TAIL + 1) / 2)
+        return on_bone / (on_bone + strays / _STRAY_RANGE)
+
+    def _solve(
+        self, sites: Sites, placed: Array, directions: Array, heights: Array, variances: Array, novelty: Array
+    ) -> tuple[Solution, Array]:
+        """The solution, and the negative logarithm of its evidence."""
+        xp = namespace(placed)
+        places, pivot = sites.blend(self.shape.vertices), placed.mean(axis=0)
+        slopes = (directions[:, None] @ sites.blend(self.terms))[:, 0]
+        poses = pose_slopes(placed - pivot, directions)
+        wide = self.wide_slopes(slopes, poses)
+        covariance = wide @ wide.T
+        local = self.local_covariance(places, slopes, places, slopes)
+        covariance += local * novelty.astype(np.float32)
+        diagonal = xp.arange(len(places))
+        # The second term outweighs float32's rounding of the local covariance.
+        covariance[diagonal, diagonal] += variances + 1e-4 * novelty * local[diagonal, diagonal]
+        root = whitener(covariance)
+        whitened = root @ heights.astype(np.float64)
+        cost = whitened @ whitened / 2 - xp.log(root[diagonal, diagonal]).sum()
+        return Solution(places, slopes, poses, pivot, novelty, root, whitened @ root), cost
+
+    def _novelty(self, solution: Solution, heights: Array, variances: Array, precisions: Array) -> Array:
+        """The likeliest factor on the local terms' variance, by the same fixed-point rule as in `widening`."""
+        wide, pulls = self.wide_slopes(solution.slopes, solution.pose_slopes), solution.pulls
+        explained = pulls @ heights - variances @ pulls**2 - ((pulls @ wide) ** 2).sum()
+        expected = len(pulls) - variances @ precisions - ((solution.whitener @ wide) ** 2).sum()
+        return (solution.novelty * explained + _NOVELTY_GUESS_WEIGHT) / (expected + _NOVELTY_GUESS_WEIGHT)
+
+    def _landmark_rows(self, probing: Probing, pose: Rigid) -> tuple[Array, ...]:
+        """A landmark fixes all three coordinates of its site, if loosely."""
+        assert probing.landmarks is not None and probing.named is not None
+        xp = namespace(probing.named)
+        sites = Sites(*(xp.repeat(values, 3, axis=0) for values in probing.landmarks))
+        placed = xp.repeat(pose.apply(probing.named), 3, axis=0)
+        axes = xp.tile(xp.eye(3, dtype=np.float32), (len(probing.named), 1))
+        heights = dot(placed - sites.blend(self.shape.vertices), axes)
+        return (*sites, placed, axes, heights, xp.full(len(placed), LANDMARK_ERROR**2))
+
+
+def batches(count: int, others: Array) -> list[slice]:
+    """Runs of rows small enough that their pairs with the others stay in a CPU's cache. A GPU takes far more."""
+    step = max((_PAIRS << 6 if on_device(others) else _PAIRS >> 3) // len(others), 64)
+    return [slice(start, start + step) for start in range(0, count, step)]

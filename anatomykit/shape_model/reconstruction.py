@@ -1,0 +1,141 @@
+"""The default fit: the likeliest pose, side and whole shape for some points, and how sure it is."""
+
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.shape_model.dense_points import finish_on_all, take_in
+from anatomykit.shape_model.hypotheses import Hypothesis, cost_in_own_units, weigh
+from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
+from anatomykit.shape_model.prior import Prior
+from anatomykit.shape_model.sites import Sites
+from anatomykit.shape_model.uncertainty import BAND, Uncertainty
+
+#: The points of each stage, and its rounds. Points beyond the last stage's only add fine detail.
+_STAGES = ((128, 2), (400, 3), (2000, 2))
+#: A rival that costs less than this much more has a chance of over one in twenty.
+_RIVAL_WITHIN = 3
+
+_fitters: weakref.WeakKeyDictionary[Prior, Fitter] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """Points in millimetres, in random order. Those in `named` are at the model's sites `landmarks`."""
+
+    points: Array
+    offset: float = 0.0
+    noise: float | None = None
+    named: Array | None = None
+    landmarks: Sites | None = None
+
+    def scaled(self, scale: float) -> "Observed":
+        named = None if self.named is None else self.named * scale
+        return Observed(self.points * scale, self.offset, self.noise, named, self.landmarks)
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """In millimetres, among the points. `band` is each vertex's 95% distance, and `is_stray` marks points."""
+
+    vertices: Array
+    is_mirrored: bool
+    band: Array
+    next_point: Array
+    is_stray: Array
+    noise: float
+    novelty: float
+    has_rival_side: bool
+    has_rival_pose: bool
+
+
+def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], progress: Progress) -> Reconstruction:
+    xp, fitter = namespace(observed.points), _fitter(model)
+    probing, size, centre = _probing(fitter, observed), fitter.frame.size, observed.points.mean(axis=0)
+    best, *others = weigh(fitter, probing, sides, progress.part(0, 0.3))
+    estimate = _converged(fitter, probing, best.estimate, progress.part(0.3, 0.8))
+    assert estimate.solution is not None and estimate.trust is not None
+    progress("Measuring the uncertainty", 0.8)
+    surface = fitter.surface(estimate.solution)
+    uncertainty = Uncertainty(fitter, estimate.solution, surface)
+    deviations, trust, next_point = (
+        uncertainty.deviations(),
+        estimate.trust,
+        uncertainty.best_next(estimate.noise_variance),
+    )
+    if len(probing.points) > len(trust):
+        progress("Adding fine detail", 0.9)
+        surface, deviations, trust = finish_on_all(fitter, probing, estimate, surface, deviations)
+    back = estimate.pose.inverse()
+    vertices, band = back.apply(surface.vertices), BAND * deviations
+    rivals = [other for other in others if other.cost < best.cost + _RIVAL_WITHIN]
+    for rival in rivals[:2]:
+        band = xp.maximum(band, _distances_to(fitter, rival, vertices))
+    return Reconstruction(
+        vertices=vertices.astype(np.float64) * size + centre,
+        is_mirrored=best.is_mirrored,
+        band=band * size,
+        next_point=back.apply(next_point[None])[0].astype(np.float64) * size + centre,
+        is_stray=trust < 0.5,
+        noise=float(estimate.noise_variance) ** 0.5 * size if observed.noise is None else observed.noise,
+        novelty=float(estimate.novelty) ** 0.5,
+        has_rival_side=any(rival.is_mirrored != best.is_mirrored for rival in rivals),
+        has_rival_pose=any(rival.is_mirrored == best.is_mirrored for rival in rivals),
+    )
+
+
+def scale_costs(
+    model: ShapeModel, observed: Observed, scales: list[float], sides: tuple[int, ...], progress: Progress
+) -> list[float]:
+    """How unlikely the points are at each of these scales."""
+    fitter, costs = _fitter(model), []
+    for done, scale in enumerate(scales):
+        progress("Searching for the scale", done / len(scales))
+        best = weigh(fitter, _probing(fitter, observed.scaled(scale)), sides, SILENT, most=2)[0]
+        costs.append(cost_in_own_units(best, scale, len(observed.points)))
+    return costs
+
+
+def _fitter(model: ShapeModel) -> Fitter:
+    if model.prior not in _fitters:
+        _fitters[model.prior] = Fitter(model.prior, model.mean.faces)
+    return _fitters[model.prior]
+
+
+def _probing(fitter: Fitter, observed: Observed) -> Probing:
+    size, centre = fitter.frame.size, observed.points.mean(axis=0)
+
+    def inward(points: Array) -> Array:
+        return ((points - centre) / size).astype(np.float32)
+
+    noise = None if observed.noise is None else observed.noise / size
+    if observed.named is None or observed.landmarks is None:
+        return Probing(inward(observed.points), observed.offset / size, noise)
+    landmarks = Sites(observed.landmarks.corners, observed.landmarks.weights.astype(np.float32))
+    return Probing(inward(observed.points), observed.offset / size, noise, inward(observed.named), landmarks)
+
+
+def _converged(fitter: Fitter, probing: Probing, estimate: Estimate, progress: Progress) -> Estimate:
+    for number, (count, rounds) in enumerate(_STAGES):
+        stage = probing.first(count)
+        if len(stage.points) > len(estimate.shifts):
+            estimate = take_in(fitter, stage, estimate)
+        is_last = count >= len(probing.points)
+        for _ in range(rounds + (is_last and number == 0)):
+            progress("Fitting", (number / len(_STAGES)) ** 2)
+            estimate = fitter.refine(stage, estimate, 0)
+        if is_last:
+            break
+    return estimate
+
+
+def _distances_to(fitter: Fitter, rival: Hypothesis, vertices: Array) -> Array:
+    assert rival.estimate.solution is not None
+    surface: Mesh = fitter.surface(rival.estimate.solution)
+    return NeighbourIndex(rival.estimate.pose.inverse().apply(surface.vertices)[::2]).nearest(vertices, slack=1)[0]

@@ -1,0 +1,134 @@
+"""Drawing a template onto a bone that has been placed on it: smoothly at first, then vertex by vertex.
+
+Matches go both ways and heed the normals, so that the two faces of a thin plate are not confused.
+"""
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.groups import sum_by
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.progress import Progress
+from anatomykit.compute.sparse import sparse_solver
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.sampling import sample_surface
+from anatomykit.geometry.vectors import dot, unit
+from anatomykit.shape_model.kernels import gaussian, squared_distances
+from anatomykit.shape_model.topology import identity, laplacian
+
+#: The smooth deformation's standard deviation at each reach, both as shares of the size.
+_SMOOTH_TERMS = ((0.06, 0.8), (0.025, 0.2), (0.012, 0.07))
+_CENTRES, _FUNCTIONS = 400, 90
+#: The smooth stage's steps: the tolerance, the functions used, and the matches made each way.
+_SMOOTH_STEPS = (
+    (0.08, 15, 300), (0.06, 15, 300), (0.045, 30, 400), (0.033, 30, 400), (0.025, 50, 500), (0.018, 50, 500),
+    (0.014, 90, 700), (0.011, 90, 700), (0.009, 90, 700), (0.008, 90, 700),
+)  # fmt: skip
+_SMOOTH_SITES = 2100
+#: The weight of a match along the surface, against that across it.
+_TANGENTIAL = 0.1
+#: The fine stage's steps: the stiffness, and whether the bone's own samples pull too.
+_FINE_STEPS = ((8.0, True), (2.0, True), (2.0, True), (0.5, True), (0.5, False), (0.12, False), (0.12, False))
+_FINE_SITES_PER_VERTEX, _PULLING_SITES = 4, 2500
+#: In the fine stage, opposite normals count as twice this distance.
+_NORMAL_LENGTH = 0.012
+_FACING = 0.3
+
+
+class Target:
+    """A placed bone as samples with outward normals, in random order."""
+
+    def __init__(self, mesh: Mesh, vertex_count: int) -> None:
+        count = max(_FINE_SITES_PER_VERTEX * vertex_count, 2 * _PULLING_SITES)
+        self.points, faces = sample_surface(mesh, count, np.random.default_rng(0))
+        self.normals = mesh.face_normals[faces]
+        self.smooth_normals = unit(mesh.vertex_normals[mesh.faces[faces[:_PULLING_SITES]]].sum(axis=1))
+
+
+class Registration:
+    """Deforms one template, which lies in its `Frame`, onto any number of targets."""
+
+    def __init__(self, template: Mesh) -> None:
+        self._template = template
+        points, faces = sample_surface(template, _SMOOTH_SITES, np.random.default_rng(1))
+        self._basis = _smooth_basis(template.vertices, points[:_CENTRES])
+        corners = template.faces[faces].T
+        self._corners, self._corner_basis = template.vertices[corners], self._basis[corners]
+        self._sites, self._site_basis = self._corners.mean(axis=0), self._corner_basis.mean(axis=0)
+        bending = laplacian(template)
+        bending = bending + 0.1 * (bending @ bending)
+        stiffnesses = {stiffness for stiffness, _ in _FINE_STEPS}
+        self._smoothers = {each: sparse_solver(identity(template) + each * bending) for each in stiffnesses}
+
+    def onto(self, target: Target, progress: Progress, *, is_rough: bool = False) -> Array:
+        """The template's vertices on the target. A rough answer stops short of the finest detail."""
+        vertices = self._template.vertices + self._basis @ self._smooth_weights(target)
+        index = NeighbourIndex(target.points)
+        for stiffness, pulls in _FINE_STEPS[: 3 if is_rough else None]:
+            progress("Deforming the template", 0)
+            moves = self._moves(self._template.moved(vertices), target, index, pulls)
+            vertices = vertices + self._smoothers[stiffness](moves)
+        return vertices
+
+    def _smooth_weights(self, target: Target) -> Array:
+        xp = namespace(self._basis)
+        weights = xp.zeros((self._basis.shape[1], 3), dtype=np.float32)
+        aims, aim_normals = target.points[:_SMOOTH_SITES], target.smooth_normals[:_SMOOTH_SITES]
+        for step, (tolerance, functions, matches) in enumerate(_SMOOTH_STEPS):
+            first, second, third = self._corners + self._corner_basis @ weights
+            sites, normals = (first + second + third) / 3, unit(xp.cross(second - first, third - first))
+            normal_length, pool = 0.04 * min(1, (tolerance / 0.05) ** 0.5), 3 * matches
+            ours = xp.concatenate([sites, normal_length * normals], axis=1)[:pool]
+            theirs = xp.concatenate([aims, normal_length * aim_normals], axis=1)[:pool]
+            chosen = xp.arange(matches) + step % 3 * matches
+            site = xp.concatenate([chosen, squared_distances(theirs[chosen], ours).argmin(axis=1)])
+            aim = xp.concatenate([squared_distances(ours[chosen], theirs).argmin(axis=1), chosen])
+            # Across the mean of both normals, two samples of one curved surface are level.
+            across = unit(normals[site] + aim_normals[aim])
+            trust = xp.maximum(dot(normals[site], aim_normals[aim]), 0) * (700 / matches)
+            trust /= tolerance**2 + dot(aims[aim] - sites[site], across) ** 2
+            basis = self._site_basis[site, :functions]
+            weights[:functions] = _solve_weights(basis, aims[aim] - self._sites[site], across, xp.sqrt(trust))
+        return weights
+
+    @staticmethod
+    def _moves(mesh: Mesh, target: Target, index: NeighbourIndex, pulls: bool) -> Array:
+        """Where each vertex should go to meet the target."""
+        xp = namespace(mesh.vertices)
+        vertices, normals = mesh.vertices, mesh.vertex_normals
+        distances, near = index.query(vertices, 3, slack=0.3)
+        mismatch = distances**2 - 2 * _NORMAL_LENGTH**2 * dot(target.normals[near], normals[:, None])
+        site, aim = xp.arange(len(vertices)), near[xp.arange(len(vertices)), mismatch.argmin(axis=1)]
+        if pulls:
+            ours = NeighbourIndex(xp.concatenate([vertices, _NORMAL_LENGTH * normals], axis=1))
+            theirs = xp.concatenate([target.points[:_PULLING_SITES], _NORMAL_LENGTH * target.smooth_normals], axis=1)
+            site = xp.concatenate([site, ours.nearest(theirs, slack=0.5)[1]])
+            aim = xp.concatenate([aim, xp.arange(_PULLING_SITES)])
+        across = target.normals[aim]
+        is_facing = (dot(normals[site], across) > _FACING).astype(np.float32)
+        moves = across * (dot(target.points[aim] - vertices[site], across) * is_facing)[:, None]
+        votes = xp.maximum(sum_by(site, is_facing, len(vertices)), 1)
+        return (sum_by(site, moves, len(vertices)) / votes[:, None]).astype(np.float32)
+
+
+def _smooth_basis(vertices: Array, centres: Array) -> Array:
+    """The leading eigenfunctions of the smooth terms' covariance, (n, functions), each of one standard deviation."""
+
+    def covariance(points: Array) -> Array:
+        squared = squared_distances(points, centres)
+        first, *others = (deviation**2 * gaussian(squared, reach) for deviation, reach in _SMOOTH_TERMS)
+        return sum(others, first)
+
+    values, vectors = namespace(vertices).linalg.eigh(covariance(centres))
+    return covariance(vertices) @ (vectors[:, ::-1][:, :_FUNCTIONS] / values[::-1][:_FUNCTIONS] ** 0.5)
+
+
+def _solve_weights(basis: Array, offsets: Array, across: Array, root_trust: Array) -> Array:
+    """The likeliest weights, (functions, 3), with which the basis, (matches, functions), makes up these offsets."""
+    xp = namespace(basis)
+    basis, offsets, count = basis * root_trust[:, None], offsets * root_trust[:, None], basis.shape[1]
+    design = (across[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+    along = _TANGENTIAL * (basis.T @ basis) + xp.eye(count, dtype=np.float32)
+    system = design.T @ design + xp.kron(xp.eye(3, dtype=np.float32), along)
+    right = design.T @ dot(offsets, across) + _TANGENTIAL * (offsets.T @ basis).ravel()
+    return xp.linalg.solve(system, right).reshape(3, count).T

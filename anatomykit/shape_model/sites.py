@@ -1,0 +1,24 @@
+"""Places on a mesh that keep their meaning as it changes shape."""
+
+from typing import NamedTuple
+
+from anatomykit.compute.arrays import Array
+from anatomykit.compute.surface import SurfaceIndex
+from anatomykit.geometry.mesh import Mesh
+
+
+class Sites(NamedTuple):
+    """Places on the model, each as three vertices, (m, 3), and their weights."""
+
+    corners: Array
+    weights: Array
+
+    @classmethod
+    def closest(cls, mesh: Mesh, points: Array) -> "Sites":
+        closest = SurfaceIndex(mesh.vertices, mesh.faces).closest(points, exact=False)
+        return cls(mesh.faces[closest.faces], closest.weights)
+
+    def blend(self, values: Array) -> Array:
+        """Per-vertex values, (n, ...), at the sites."""
+        near = values[self.corners].reshape(*self.corners.shape, -1)
+        return (self.weights[:, None] @ near).reshape(len(near), *values.shape[1:])

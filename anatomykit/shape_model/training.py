@@ -1,0 +1,121 @@
+"""Checking a training set and making it comparable, on the host, before a template is chosen from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import map_on_cores
+from anatomykit.errors import InputError
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.shape_model.placement import Reference, is_symmetric
+from anatomykit.shape_model.settings import BuildSettings
+from anatomykit.shape_model.surfaces import Bone, Plane, clipped, outer_bone
+
+#: A mesh this many times larger or smaller than the median one is in other units, or is another bone.
+_SIZE_RATIO_LIMIT = 5
+#: The least share of the reference's area that is worth a model.
+_SMALLEST_COMMON_PART = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """`cut` numbers the meshes that had a cut end, from 0. `kept_share` is how much of the fullest bone is modelled."""
+
+    meshes: tuple[Mesh, ...]
+    is_corresponded: bool = False
+    cut: tuple[int, ...] = ()
+    kept_share: float = 1.0
+
+    def name(self, number: int) -> str:
+        return self.meshes[number].name or f"mesh {number + 1}"
+
+    def template(self) -> Mesh:
+        """The bone of median size, among the half that have the fewest handles and holes."""
+        if self.is_corresponded:
+            return self.meshes[0]
+        eulers = [len(mesh.vertices) - len(mesh.faces) / 2 for mesh in self.meshes]
+        typical = np.median(eulers)
+        plain = [mesh for mesh, euler in zip(self.meshes, eulers, strict=True) if euler >= typical]
+        return _median_sized(plain)
+
+
+def prepare(meshes: Sequence[Mesh], settings: BuildSettings, progress: Progress = SILENT) -> TrainingSet:
+    """Each bone's outer surface. If any has a cut end, all are trimmed to the part that they have in common."""
+    _check(meshes)
+    if _is_corresponded(meshes, settings):
+        return TrainingSet(tuple(mesh.moved(mesh.vertices.astype(np.float64)) for mesh in meshes), is_corresponded=True)
+
+    def outer(number: int) -> Bone:
+        progress("Finding the outer surfaces", number / len(meshes) / 2)
+        return outer_bone(meshes[number], detects_cuts=settings.cuts and settings.method == "default")
+
+    bones = map_on_cores(outer, range(len(meshes)), None)
+    if any(bone.cuts for bone in bones):
+        return _common_part(bones, progress.part(0.5, 1))
+    return TrainingSet(tuple(bone.mesh for bone in bones))
+
+
+def _check(meshes: Sequence[Mesh]) -> None:
+    if len(meshes) < 2:
+        raise InputError(f"a shape model needs at least 2 meshes, not {len(meshes)}")
+    for mesh in meshes:
+        if mesh.size == 0:
+            raise InputError("its faces have no area", mesh.name)
+    typical = _median_sized(meshes)
+    for mesh in meshes:
+        ratio = mesh.size / typical.size
+        if not 1 / _SIZE_RATIO_LIMIT < ratio < _SIZE_RATIO_LIMIT:
+            cause = f"it is {ratio:.3g} times the size of {typical.name or 'the others'}; are they in the same units?"
+            raise InputError(cause, mesh.name)
+
+
+def _is_corresponded(meshes: Sequence[Mesh], settings: BuildSettings) -> bool:
+    first = meshes[0]
+    if settings.correspondence == "given":
+        for mesh in meshes:
+            if len(mesh.vertices) != len(first.vertices):
+                counts = f"it has {len(mesh.vertices)} vertices and {first.name or 'the first'} {len(first.vertices)}"
+                raise InputError(f"{counts}, so they are not in correspondence", mesh.name)
+        return True
+    # Loose triangles are numbered alike whatever they show. Mirroring a mesh reorders each face's corners.
+    is_joined, corners = first.faces.size > 2 * len(first.vertices), np.sort(first.faces, axis=1)
+    return (settings.correspondence == "auto" and is_joined) and all(
+        len(mesh.vertices) == len(first.vertices) and np.array_equal(np.sort(mesh.faces, axis=1), corners)
+        for mesh in meshes
+    )
+
+
+def _common_part(bones: list[Bone], progress: Progress) -> TrainingSet:
+    """All are placed on the fullest, at its scale, and each is then cut wherever any of them was."""
+    reference = Reference(max(bones, key=lambda bone: (not bone.cuts, bone.mesh.size)).mesh)
+    has_whole = not all(bone.cuts for bone in bones)
+    pairs = []
+    for number, bone in enumerate(bones):
+        progress("Finding the common part", number / len(bones))
+        same, other = (reference.place(bone.mesh, side, is_whole=has_whole and not bone.cuts) for side in (1, -1))
+        pairs.append((same, other))
+    has_no_side = is_symmetric(pairs)
+    frames = [(pair[0] if has_no_side else min(pair, key=lambda each: each.cost)).frame for pair in pairs]
+    planes = tuple(
+        Plane(frame.inward(cut.point), cut.normal @ frame.axes)
+        for frame, bone in zip(frames, bones, strict=True)
+        for cut in bone.cuts
+    )
+    shape = reference.shape
+    is_kept = np.all([(shape.face_centres - plane.point) @ plane.normal < 0 for plane in planes], axis=0)
+    kept_share = float(shape.face_areas[is_kept].sum())
+    cut = tuple(number for number, bone in enumerate(bones) if bone.cuts)
+    if kept_share < _SMALLEST_COMMON_PART:
+        names = ", ".join(bones[number].mesh.name or f"mesh {number + 1}" for number in cut)
+        raise InputError(f"the bones have almost no part in common; these have cut ends: {names}")
+    meshes = tuple(
+        clipped(bone.mesh, tuple(Plane(frame.outward(plane.point), frame.axes @ plane.normal) for plane in planes))
+        for frame, bone in zip(frames, bones, strict=True)
+    )
+    return TrainingSet(meshes, cut=cut, kept_share=kept_share)
+
+
+def _median_sized(meshes: Sequence[Mesh]) -> Mesh:
+    return sorted(meshes, key=lambda mesh: mesh.size)[len(meshes) // 2]

@@ -1,0 +1,162 @@
+"""Widening the principal modes into a prior that can hold a stranger, by as much as the training set shows is needed.
+
+A few dozen modes cannot make a new person's bone, but each region of it does resemble a mixture of the same region in
+the training bones. So the training shapes are also allowed to mix locally, at several reaches, and each reach gets a
+smooth term that is strongest where the bones differ most. The weight of every term is the one that makes each
+training bone likeliest when its person is left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.dense import whitener
+from anatomykit.compute.progress import Progress
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.sampling import farthest_points
+from anatomykit.geometry.vectors import dot
+from anatomykit.shape_model.frames import Frame
+from anatomykit.shape_model.kernels import gaussian, pose_slopes, squared_distances
+from anatomykit.shape_model.prior import Prior
+from anatomykit.shape_model.statistics import same_person
+
+
+class _Level(NamedTuple):
+    """The training shapes mix over `reach`, less what `centres` smooth bumps explain. The rest are first guesses."""
+
+    reach: float
+    centres: int
+    mixing: float
+    smooth: float
+
+
+_LEVELS = (
+    _Level(0.4, 0, 0.2, 0.05),
+    _Level(0.15, 10, 0.2, 0.1),
+    _Level(0.06, 40, 0.2, 0.2),
+    _Level(0.025, 150, 0.2, 0.2),
+    _Level(0.012, 150, 0.1, 0.2),
+)
+_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.8, 0.03, 0.01
+_MOST_MODES, _MOST_LOCAL_MODES = 40, 20
+#: The smooth terms' strength is averaged over this reach, and this share of it is spread evenly.
+_STRENGTH_REACH, _EVEN_SHARE = 0.025, 0.1
+_TRIALS, _TRIAL_POINTS, _ROUNDS = 12, 240, 8
+#: A first guess counts as this many observations.
+_GUESS_WEIGHT = 3
+
+
+def widened(shapes: Array, faces: Array, subjects: int, roughness: float, progress: Progress) -> Prior:
+    """The prior of aligned shapes, (s, n, 3). Any beyond the first `subjects` are their mirror images, in order."""
+    xp = namespace(shapes)
+    mean = Mesh(shapes.mean(axis=0), faces)
+    frame = Frame(mean.centroid, xp.eye(3), mean.size)
+    shape = frame.mesh_inward(mean)
+    deviations = frame.inward(shapes) - shape.vertices
+    stride = max(len(shape.vertices) // 1500, 1)
+    centres = shape.vertices[::stride][farthest_points(shape.vertices[::stride], 300)]
+    details = {count: _detail(shape, deviations, centres[:count]) for count in {level.centres for level in _LEVELS}}
+    energies = {count: _energy(shape, detail, centres) for count, detail in details.items()}
+    bands = [deviations, *(details[level.centres] for level in _LEVELS)]
+    strengths = [energies[level.centres] for level in _LEVELS]
+    kin = np.tile(same_person(deviations[:subjects]), (len(shapes) // subjects,) * 2)
+    weights = _likeliest_weights(shape, bands, strengths, kin, progress) ** 0.5
+    eye, places = xp.eye(3, dtype=np.float32), shape.vertices[:, :, None]
+    modes = _modes(deviations, _MOST_MODES) * float(weights[0])
+    terms = [xp.concatenate([modes, _SCALE_DEVIATION * places, _STRETCH_DEVIATION * places * eye], axis=2)]
+    for band, energy, (mixing, smooth) in zip(bands[1:], strengths, weights[1:].reshape(-1, 2).tolist(), strict=True):
+        strength = smooth * xp.sqrt(energy.mean(axis=0))[:, None, None] * eye
+        terms.append(xp.concatenate([mixing * _modes(band, _MOST_LOCAL_MODES), strength], axis=2))
+    reaches = np.repeat([0, *(level.reach for level in _LEVELS)], [term.shape[2] for term in terms])
+    # Rounded as it is stored, so that a model gives one answer before and after it is saved.
+    rounded = xp.concatenate(terms, axis=2).astype(np.float16)
+    return Prior(mean.vertices, rounded, reaches, roughness / mean.size)
+
+
+def _detail(shape: Mesh, deviations: Array, centres: Array) -> Array:
+    """The deviations less their best fit by smooth bumps at the centres, and by an affine map; or by scale alone."""
+    xp = namespace(deviations)
+    vertices, areas = shape.vertices, shape.vertex_areas[:, None]
+    if len(centres) == 0:
+        growth = (deviations * (vertices * areas)).sum(axis=(1, 2)) / (vertices**2 * areas).sum()
+        return deviations - growth[:, None, None] * vertices
+    bumps = gaussian(squared_distances(vertices, centres), len(centres) ** -0.5)
+    basis = xp.concatenate([bumps, vertices, xp.ones_like(areas)], axis=1)
+    system = (basis.T @ (basis * areas)).astype(np.float64) + 1e-3 / len(centres) * xp.eye(basis.shape[1])
+    columns = deviations.transpose(1, 0, 2).reshape(len(vertices), -1)
+    smooth = basis @ xp.linalg.solve(system, (basis.T @ (columns * areas)).astype(np.float64)).astype(np.float32)
+    return deviations - smooth.reshape(len(vertices), -1, 3).transpose(1, 0, 2)
+
+
+def _energy(shape: Mesh, detail: Array, centres: Array) -> Array:
+    """Each shape's mean squared detail across the surface around each vertex, (s, n)."""
+    squared = dot(detail, shape.vertex_normals) ** 2
+    near = gaussian(squared_distances(shape.vertices, centres), _STRENGTH_REACH)
+    local = (squared @ near / near.sum(axis=0)) @ near.T / near.sum(axis=1)
+    return (1 - _EVEN_SHARE) * local + _EVEN_SHARE * squared.mean()
+
+
+def _modes(band: Array, most: int) -> Array:
+    """The leading principal modes, (n, 3, k), each of one standard deviation."""
+    rows = band.reshape(len(band), -1)
+    mixtures = namespace(band).linalg.eigh(rows @ rows.T)[1][:, ::-1][:, : min(most, len(band) - 1)]
+    return (rows.T @ mixtures).reshape(*band.shape[1:], -1) / (len(band) - 1) ** 0.5
+
+
+def _likeliest_weights(
+    shape: Mesh, bands: list[Array], strengths: list[Array], kin: Array, progress: Progress
+) -> Array:
+    """The variance of each term, by the fixed-point rule for variance components (MacKay, 1992)."""
+    guesses = np.array([_GLOBAL_MIXING, *(weight for level in _LEVELS for weight in (level.mixing, level.smooth))])
+    # One trial for each person, and only if enough others are left to vary.
+    people = [number for number, row in enumerate(kin) if row.argmax() == number and (~row).sum() >= 3]
+    trials = [_trial(shape, bands, strengths, number, np.flatnonzero(~kin[number])) for number in people[:_TRIALS]]
+    xp, weights = namespace(shape.vertices), guesses
+    for done in range(_ROUNDS if trials else 0):
+        progress("Learning how strangers differ", done / _ROUNDS)
+        explained, expected = xp.zeros(len(weights)), xp.zeros(len(weights))
+        for covariances, fixed, heights in trials:
+            total = (xp.asarray(weights.astype(np.float32)) @ covariances).reshape(fixed.shape) + fixed
+            root = whitener(total)
+            inverse = root.T @ root
+            pull = (inverse @ heights).astype(np.float32)
+            explained += covariances @ xp.outer(pull, pull).ravel()
+            expected += covariances @ inverse.astype(np.float32).ravel()
+        explained, expected = download((explained, expected))
+        weights = (weights**2 * explained + _GUESS_WEIGHT * guesses) / (weights * expected + _GUESS_WEIGHT)
+    return weights
+
+
+def _trial(
+    shape: Mesh, bands: list[Array], strengths: list[Array], number: int, others: Array
+) -> tuple[Array, Array, Array]:
+    """For one bone probed without noise: each term's covariance from the others, the fixed covariance, the heights."""
+    xp = namespace(shape.vertices)
+    random, others = np.random.default_rng(number), xp.asarray(others)
+    # Half of the points crowd round a few places, so that the short reaches are put to the test too.
+    spread = xp.asarray(random.permutation(len(shape.vertices))[: _TRIAL_POINTS // 2])
+    crowding = squared_distances(shape.vertices[spread[:8]], shape.vertices).min(axis=0)
+    crowd = xp.argsort(crowding)[: max(len(shape.vertices) // 12, 1)]
+    rows = xp.concatenate([spread, crowd[xp.asarray(random.permutation(len(crowd))[: _TRIAL_POINTS // 2])]])
+    places, normals = shape.vertices[rows], shape.moved(shape.vertices + bands[0][number]).vertex_normals[rows]
+    squared, facing = squared_distances(places, places), normals @ normals.T
+    heights = [dot(band[:, rows], normals) for band in bands]
+
+    def mixing(band: Array) -> Array:
+        centred = band[others] - band[others].mean(axis=0)
+        return centred.T @ centred / (len(others) - 1)
+
+    covariances = [mixing(heights[0])]
+    for level, band, energy in zip(_LEVELS, heights[1:], strengths, strict=True):
+        near, strength = gaussian(squared, level.reach), xp.sqrt(energy[:, rows][others].mean(axis=0))
+        covariances += [near * mixing(band), near * facing * xp.outer(strength, strength)]
+    free = [
+        pose_slopes(places, normals),
+        _SCALE_DEVIATION * dot(places, normals)[:, None],
+        _STRETCH_DEVIATION * places * normals,
+    ]
+    slopes = xp.concatenate(free, axis=1).astype(np.float64)
+    fixed = slopes @ slopes.T + (1e-7 + 1e-5 * covariances[0].max()) * xp.eye(len(rows))
+    unexplained = heights[0][number] - heights[0][others].mean(axis=0)
+    return xp.stack(covariances).reshape(len(covariances), -1), fixed, unexplained.astype(np.float64)
