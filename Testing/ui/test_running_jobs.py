@@ -9,7 +9,10 @@ import slicer
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.scene.examples import Shot
 from anatomykit.scene.models import add_model, read_polymesh
+from anatomykit.scene.segments import add_segmentation
+from anatomykit.scene.views import present
 from anatomykit.scene.volumes import add_volume
 
 
@@ -200,3 +203,14 @@ def test_a_volume_is_brought_into_the_slice_views_and_the_layout_changes_only_if
     assert axial.GetSliceCompositeNode().GetBackgroundVolumeID() == scan.GetID()
     assert axial.GetSliceOffset() == pytest.approx(304)
     assert (layout.GetViewArrangement() == layout.SlicerLayoutFourUpView) == changes
+
+
+def test_the_slices_jump_to_a_small_organ_at_the_edge_of_its_scan(shell):
+    voxels = np.zeros((40, 40, 40), np.uint8)
+    voxels[30:37, 2:9, 10:17] = 1
+    scan = add_volume(slicer.mrmlScene, Image(voxels, np.eye(4)), "Scan")
+    organ = add_segmentation(slicer.mrmlScene, Image(voxels, np.eye(4)), "Organ", {1: "Organ"})
+    present(slicer.mrmlScene, Shot(nodes=(organ,), background=scan))
+    views = [shell.slice_logics[name].GetSliceNode() for name in ("Sagittal", "Coronal", "Axial")]
+    crossing = [view.GetSliceToRAS().GetElement(axis, 3) for axis, view in enumerate(views)]
+    assert crossing == pytest.approx([33, 5, 13], abs=0.5)

@@ -70,7 +70,7 @@ class OffscreenViews:
             return self._three_d.pixels(caption)
         show_in_slices(shot.background, shot.foreground)
         self._slice_logic.GetSliceNode().SetOrientationToAxial()
-        self._slice_logic.FitSliceToAll(*self._size)
+        self._slice_logic.FitSliceToVolume(shot.background, *self._size)
         self._layers.SetInputConnection(self._slice_logic.GetImageDataConnection())
         return self._slice.pixels(caption)
 

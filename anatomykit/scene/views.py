@@ -1,5 +1,6 @@
 """Pointing the scene's views at a result, through their MRML nodes."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from anatomykit.scene.display import show_in_slices
 from anatomykit.scene.examples import Shot
 from anatomykit.scene.host import application_logic
 from anatomykit.scene.nodes import Node, Scene, is_a, nodes_of_class
+from anatomykit.scene.transforms import points_to_world
 
 _MARGIN = 1.1
 
@@ -48,13 +50,19 @@ def is_drawn_in_3d(node: Node) -> bool:
 
 def world_bounds(nodes: Sequence[Node]) -> Array | None:
     """The lowest and the highest corner, (2, 3), of the box around the nodes; None if they are empty."""
-    corners = []
-    for node in nodes:
-        bounds = [0.0] * 6
-        node.GetRASBounds(bounds)
-        if bounds[0] <= bounds[1]:
-            corners += [bounds[::2], bounds[1::2]]
+    corners = [corner for node in nodes for corner in _world_corners(node)]
     return np.array([np.min(corners, axis=0), np.max(corners, axis=0)]) if corners else None
+
+
+def _world_corners(node: Node) -> list[Array]:
+    if is_a(node, "vtkMRMLSegmentationNode") and node.GetSegmentation().ContainsRepresentation("Closed surface"):
+        # The node's own bounds are those of its label maps, which may be the whole scan.
+        surfaces = map(node.GetClosedSurfaceInternalRepresentation, node.GetSegmentation().GetSegmentIDs())
+        boxes = (np.reshape(surface.GetBounds(), (3, 2)) for surface in surfaces if surface.GetNumberOfPoints())
+        return [corner for box in boxes for corner in points_to_world(node, np.array([*itertools.product(*box)]))]
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    return list(np.reshape(bounds, (3, 2)).T) if bounds[0] <= bounds[1] else []
 
 
 def _show_layers(scene: Scene, background: Node, foreground: Node | None) -> None:
