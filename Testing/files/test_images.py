@@ -93,6 +93,10 @@ def test_a_truncated_image_is_refused_in_silence(tmp_path, capfd, suffix):
     assert capfd.readouterr() == ("", "")
 
 
+def test_an_image_whose_bytes_itk_quotes_is_not_taken_for_a_table(tmp_path):
+    assert_refused(read_image, saved(tmp_path, "a.bmp", b"B\xff" * 40), "not an image")
+
+
 def test_a_truncated_nifti_in_a_whole_gzip_is_refused(tmp_path):
     content = itk_saved(tmp_path / "a.nii", PIXELS).read_bytes()
     assert_refused(read_image, saved(tmp_path, "b.nii.gz", gzip.compress(content[:-1])), "cut short")

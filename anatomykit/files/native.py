@@ -42,6 +42,9 @@ def itk_faults(cause: str) -> Iterator[list[str]]:
             yield lines
     except RuntimeError as error:
         raise InputError(f"{cause} ({_last_words(str(error))})") from error
+    except UnicodeDecodeError as error:
+        # ITK's message quoted bytes from the file.
+        raise InputError(cause) from error
 
 
 def itk_path(path: Path) -> str:
