@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from support.settings_tables import MARKED, PAGES, with_current_tables
@@ -23,3 +25,11 @@ def test_every_command_with_its_own_settings_has_a_table():
 def test_links_and_pictures_exist(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/scripting.md"])
+def test_the_example_script_runs(page, tmp_path):
+    (script,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / page).read_text(encoding="utf-8"), re.DOTALL)
+    finished = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert finished.stdout
+    assert finished.stderr == ""
