@@ -1,10 +1,9 @@
 """The Mesh Mean Shift module: split a surface into its body and its branches."""
 
-import dataclasses
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not in sys.path:
@@ -13,11 +12,14 @@ if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not i
 import slicer
 
 from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import PolyMesh
-from anatomykit.parts.polymeshes import PART_ARRAY, face_labels, part_names
+from anatomykit.parts.polymeshes import face_labels, part_names
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.report import Report
-from anatomykit.scene.display import show_categories
+from anatomykit.scene import split_parts
 from anatomykit.scene.examples import Demonstration, Shot
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
@@ -27,12 +29,16 @@ from anatomykit.scene.host import (
 )
 from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.models import add_model, read_polymesh
-from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, scene_of
-from anatomykit.scene.tables import add_table
+from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, node_of, scene_of
+from anatomykit.scene.segments import add_segmentation
+from anatomykit.scene.tables import add_table, fill_table
+from anatomykit.scene.volumes import read_mask
 from anatomykit.ui.samples import offer_example
 
+if TYPE_CHECKING:
+    from anatomykit.parts.split import Split
+
 _GPU_FROM_FACES = 500_000
-_MM3_PER_ML = 1000
 
 
 class MeshMeanShift(ScriptedLoadableModule):
@@ -44,11 +50,13 @@ class MeshMeanShift(ScriptedLoadableModule):
         parent.contributors = ["AnatomyKit contributors"]
         parent.helpText = (
             "Splits a model or a segment into parts: automatically, into a given number, or one for each point that "
-            "you place. The result is a coloured copy of the surface and a table of the parts' areas and volumes."
+            "you place. The result is a coloured copy of the surface and a table of the parts' areas and volumes, "
+            "and on request a closed model or a segment for each part."
         )
         parent.acknowledgementText = (
             "Follows Sun Xiaopeng and Rong Dan's paper on parallel mean-shift segmentation of 3D meshes (in Chinese), "
-            "with the minimum cut of Katz and Tal (2003)."
+            "with the minimum cut of Katz and Tal (2003). The scorer of cuts is fitted to the Princeton Segmentation "
+            "Benchmark (Chen, Golovinskiy and Funkhouser, 2009)."
         )
         offer_example(self, "Hand to split")
 
@@ -64,13 +72,27 @@ class MeshMeanShiftWidget(ScriptedLoadableModuleWidget):
         self.panel.close()
 
 
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """The inputs as they were when they were split. `mask` holds their voxels, if they have any."""
+
+    surface: PolyMesh
+    polygons: Array
+    seeds: PolyMesh | None
+    mask: Image | None
+    settings: SplitSettings
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SplitOutputs(Report):
-    """`model` is in world coordinates. `labels` holds each input face's part, as a row of `table`."""
+    """`model` is in world coordinates. `labels` holds each input face's part, as an index into `names` and `table`."""
 
     model: Node
     table: Node
     labels: Array
+    names: list[str]
+    _request: _Request = field(repr=False)
+    _split: "Split" = field(repr=False)
 
 
 class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
@@ -82,19 +104,54 @@ class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
         from anatomykit.parts.split import split_mesh
 
         checked, surface = SplitSettings.of(settings), read_polymesh(mesh)
-        placed = None if seeds is None else read_polymesh(seeds)
+        placed, mask = None if seeds is None else read_polymesh(seeds), read_mask(mesh) if _hasVoxels(mesh) else None
         triangles, polygons = self.runner(lambda _: surface.triangles())
         inputs = [triangles, polygons, None if placed is None else placed.cloud()]
         result = self.compute(split_mesh, inputs, checked, gainsFromGpu=len(polygons) >= _GPU_FROM_FACES)
-        labels, names = face_labels(surface, polygons, result.labels), part_names(len(result.areas), placed)
-        labelled = dataclasses.replace(surface, face_data={**surface.face_data, PART_ARRAY: labels})
-        sizes = {"Area (mm2)": result.areas, "Volume (ml)": result.volumes / _MM3_PER_ML}
-        scene, name = scene_of(mesh), name_of(mesh)
+        scene = scene_of(mesh)
         with all_or_nothing(scene):
-            model = add_model(scene, labelled, f"{name} parts")
-            show_categories(model, PART_ARRAY, names, "Parts", on_faces=True)
-            table = add_table(scene, {"Label": range(len(names)), "Name": names, **sizes}, f"{name} part sizes")
-        return SplitOutputs(model=model, table=table, labels=labels, **result.summary())
+            model = add_model(scene, surface, f"{surface.name} parts")
+            table = add_table(scene, {}, f"{surface.name} part sizes")
+            return _shown(result, _Request(surface, polygons, placed, mask, checked), model, table)
+
+    def resplit(self, outputs: SplitOutputs, parts: int | None) -> SplitOutputs:
+        """Change a split to what this count would have given, in its own model and table. None is automatic."""
+        from anatomykit.parts.split import split_again
+
+        settings = SplitSettings.of({**vars(outputs._request.settings), "parts": parts})
+        result = self.runner(lambda progress: split_again(outputs._split.groundwork, settings, progress))
+        return _shown(result, outputs._request, outputs.model, outputs.table)
+
+    def makeModels(self, outputs: SplitOutputs) -> list[Node]:
+        """A closed model of each part."""
+        solids, scene = self._solids(outputs), scene_of(outputs.model)
+        names = [f"{outputs._request.surface.name} {name}" for name in outputs.names]
+        with all_or_nothing(scene):
+            return split_parts.add_part_models(scene, solids, names)
+
+    def makeSegments(self, outputs: SplitOutputs) -> Node:
+        """A segmentation with a segment for each part: of the input's own voxels, or else of the closed surfaces."""
+        scene, name = scene_of(outputs.model), f"{outputs._request.surface.name} segments"
+        if outputs._request.mask is None:
+            solids = self._solids(outputs)
+            with all_or_nothing(scene):
+                return split_parts.add_surface_segments(scene, solids, outputs.names, name)
+        labels = self.labelImage(outputs)
+        with all_or_nothing(scene):
+            return add_segmentation(scene, labels, name, dict(enumerate(outputs.names, 1)))
+
+    def labelImage(self, outputs: SplitOutputs) -> Image:
+        """The voxels of a segment or a label map that was split, each holding its part's label plus 1."""
+        if (mask := outputs._request.mask) is None:
+            raise InputError("it has no voxels to label; a label map is needed", outputs._request.surface.name)
+        solids = self._solids(outputs)
+        return self.runner(lambda progress: split_parts.shared_out(mask, solids, progress))
+
+    def _solids(self, outputs: SplitOutputs) -> list[Mesh]:
+        from anatomykit.parts.measures import closed_parts
+
+        surface, labels = outputs._split.groundwork.surface, outputs._split.labels
+        return self.runner(lambda _: closed_parts(surface, labels[surface.input_of_face], len(outputs.names)))
 
     def loadExample(self, scene: Scene = None) -> dict[str, Source]:
         """Add a hand on its forearm."""
@@ -116,6 +173,22 @@ class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
         }
         before, after = Shot(nodes=(mesh,)), Shot(nodes=(outputs.model,))
         return Demonstration(errors=errors, report=outputs, before=before, after=after)
+
+
+def _hasVoxels(mesh: Source) -> bool:
+    if is_a(mesh, "vtkMRMLSegmentationNode"):
+        return node_of(mesh).GetSegmentation().GetSourceRepresentationName() == "Binary labelmap"
+    return is_a(mesh, "vtkMRMLLabelMapVolumeNode")
+
+
+def _shown(result: "Split", request: _Request, model: Node, table: Node) -> SplitOutputs:
+    labels = face_labels(request.surface, request.polygons, result.labels)
+    names = part_names(len(result.areas), request.seeds)
+    split_parts.colour_parts(model, labels, names)
+    fill_table(table, split_parts.size_columns(names, result.areas, result.volumes))
+    return SplitOutputs(
+        model=model, table=table, labels=labels, names=names, _request=request, _split=result, **result.summary()
+    )
 
 
 class MeshMeanShiftTest(ScriptedLoadableModuleTest):

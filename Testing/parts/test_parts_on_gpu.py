@@ -11,7 +11,10 @@ from anatomykit.parts.split import split_mesh
 from anatomykit.phantoms.branches import hand
 from support.device import gpu_variants
 
-HOST_STAGES = {"merging tips", "minimum cut"}
+HOST_STAGES = {
+    "default": {"proposing cuts", "choosing cuts", "minimum cut"},
+    "published": {"merging tips", "minimum cut"},
+}
 
 
 @functools.cache
@@ -27,14 +30,14 @@ def untidy_hand():
 
 
 @gpu_variants
-@pytest.mark.parametrize("form", ["parallel", "serial"])
-def test_the_gpu_finds_the_same_parts_as_the_cpu(gpu, form):
+@pytest.mark.parametrize(("method", "form"), [("default", "auto"), ("published", "parallel"), ("published", "serial")])
+def test_the_gpu_finds_the_same_parts_as_the_cpu(gpu, method, form):
     mesh = untidy_hand()
-    seeds = PointCloud(np.array([[0.0, 10, 60]])) if form == "serial" else None
+    seeds = PointCloud(np.array([[0.0, 10, 60]])) if form != "parallel" else None
     inputs = [mesh, np.arange(len(mesh.faces)), seeds]
-    expected = run_method(split_mesh, inputs, SplitSettings(device="cpu", method="published", form=form))
-    with gpu(host_stages=HOST_STAGES):
-        found = run_method(split_mesh, inputs, SplitSettings(device="gpu", method="published", form=form))
+    expected = run_method(split_mesh, inputs, SplitSettings(device="cpu", method=method, form=form))
+    with gpu(host_stages=HOST_STAGES[method]):
+        found = run_method(split_mesh, inputs, SplitSettings(device="gpu", method=method, form=form))
     assert found.device == "gpu"
     assert found.figures["parts"] == expected.figures["parts"] == 7
     assert np.mean(found.labels == expected.labels) > 0.99

@@ -65,8 +65,9 @@ def test_the_palm_and_each_limb_get_their_own_part(seed, faces):
 
 
 def test_the_minimum_cut_brings_the_boundaries_closer_to_the_truth():
-    shape, refined = small_hand()
-    assert rand_error(refined.labels, shape.labels) < rand_error(split(shape.mesh, cut_band=0).labels, shape.labels) / 2
+    shape, _ = small_hand()
+    refined, grown = (split(shape.mesh, method="published", **options).labels for options in ({}, {"cut_band": 0}))
+    assert rand_error(refined, shape.labels) < rand_error(grown, shape.labels) / 2
 
 
 @pytest.mark.parametrize("form", ["serial", "parallel"])
@@ -173,7 +174,7 @@ def test_a_ball_is_one_part_and_a_speck_joins_the_nearest():
 def test_fewer_parts_than_shells_is_warned_of():
     result = split(joined(ball((0, 0, 0), 10), ball((40, 0, 0), 8)), parts=1)
     assert not result.labels.any()
-    assert "had no seed" in result.warnings[0]
+    assert "got no part of their own" in result.warnings[0]
 
 
 def test_boundaries_that_follow_no_crease_are_warned_of():

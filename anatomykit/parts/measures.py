@@ -1,14 +1,26 @@
-"""The size of each part, and how well the boundaries follow the shape."""
+"""The parts as solids: their areas, their volumes, and their surfaces with every opening closed."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.graphs import connected_components
 from anatomykit.compute.groups import sum_by
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
-from anatomykit.parts.regions import Regions, area_means
-from anatomykit.parts.surface import Surface, side_ends
+from anatomykit.parts.regions import area_means
+from anatomykit.parts.surface import Surface
 
-#: A cut seeks out every dent, so its hollows are judged on smoothed normals.
-_SMOOTHING_ROUNDS = 3
+
+class _Caps(NamedTuple):
+    """Fans that close the parts. Triangle i runs from `middles[loops[i]]` to the vertices `heads[i]` and `tails[i]`."""
+
+    parts: Array
+    loops: Array
+    heads: Array
+    tails: Array
+    middles: Array
 
 
 def part_areas(surface: Surface, labels: Array, count: int) -> Array:
@@ -16,27 +28,38 @@ def part_areas(surface: Surface, labels: Array, count: int) -> Array:
 
 
 def part_volumes(surface: Surface, labels: Array, count: int) -> Array:
-    """The volume of each part once every opening is closed by a fan from its middle."""
-    mesh, faces, xp = surface.mesh, surface.faces, namespace(labels)
+    vertices, faces, xp = surface.mesh.vertices, surface.faces, namespace(labels)
     cones = sum_by(labels, dot(faces.centres, faces.normals) * faces.areas, count)
-    cut_sides = surface.joins[:, faces.crossings(labels)].ravel()
-    sides = xp.unique(xp.concatenate([cut_sides, xp.flatnonzero(surface.is_rim)]))
-    if len(sides):
-        part = labels[sides // 3]
-        tails, heads = (ends[sides] for ends in side_ends(mesh.faces))
-        corners, ends = xp.unique(xp.concatenate([tails * count + part, heads * count + part]), return_inverse=True)
-        loop_count, loop_of_corner = connected_components(len(corners), ends[: len(sides)], ends[len(sides) :])
-        loop = loop_of_corner[ends[: len(sides)]]
-        starts, stops = mesh.vertices[tails], mesh.vertices[heads]
-        middles = area_means(loop, length(stops - starts), (starts + stops) / 2, loop_count)
-        cones += sum_by(part, dot(middles[loop], xp.cross(stops, starts)) / 2, count)
+    if caps := _caps(surface, labels, count):
+        fans = dot(caps.middles[caps.loops], xp.cross(vertices[caps.heads], vertices[caps.tails])) / 2
+        cones += sum_by(caps.parts, fans, count)
     return xp.abs(cones) / 3 * surface.size**3
 
 
-def concave_share(regions: Regions, labels: Array) -> float | None:
-    """The share of the boundaries' length that runs in a hollow, or None if there is no boundary."""
-    crossings = regions.crossings(labels)
-    if len(crossings) == 0:
+def closed_parts(surface: Surface, labels: Array, count: int) -> list[Mesh]:
+    """Each part as a closed host mesh, where the input lay."""
+    vertices, faces = surface.mesh.vertices, surface.mesh.faces
+    if caps := _caps(surface, labels, count):
+        faces = np.vstack([faces, np.column_stack([len(vertices) + caps.loops, caps.heads, caps.tails])])
+        vertices, labels = np.vstack([vertices, caps.middles]), np.concatenate([labels, caps.parts])
+    world, meshes = surface.to_world(vertices), []
+    for part in range(count):
+        used, corners = np.unique(faces[labels == part].ravel(), return_inverse=True)
+        meshes.append(Mesh(world[used], corners.reshape(-1, 3)))
+    return meshes
+
+
+def _caps(surface: Surface, labels: Array, count: int) -> _Caps | None:
+    mesh, xp = surface.mesh, namespace(labels)
+    cut_sides = surface.joins[:, surface.faces.crossings(labels)].ravel()
+    sides = xp.unique(xp.concatenate([cut_sides, xp.flatnonzero(surface.is_rim)]))
+    if len(sides) == 0:
         return None
-    borders = regions.borders[crossings]
-    return float((borders * (regions.smoothed(_SMOOTHING_ROUNDS).bends[crossings] < 0)).sum() / borders.sum())
+    faces = sides // 3
+    parts, tails, heads = labels[faces], mesh.faces[faces, sides % 3], mesh.faces[faces, (sides + 1) % 3]
+    corners, ends = xp.unique(xp.concatenate([tails * count + parts, heads * count + parts]), return_inverse=True)
+    loop_count, loop_of_corner = connected_components(len(corners), ends[: len(sides)], ends[len(sides) :])
+    loops, starts, stops = loop_of_corner[ends[: len(sides)]], mesh.vertices[tails], mesh.vertices[heads]
+    return _Caps(
+        parts, loops, heads, tails, area_means(loops, length(stops - starts), (starts + stops) / 2, loop_count)
+    )

@@ -25,32 +25,35 @@ class Patches:
     sites: Array
 
 
-def coarsen(fine: Regions, width: float, required_sites: Array | None = None, progress: Progress = SILENT) -> Patches:
-    """Geodesic Voronoi cells about `width` across. Each required site gets a patch of its own."""
+def coarsen(
+    fine: Regions, width: float | Array, required_sites: Array | None = None, progress: Progress = SILENT
+) -> Patches:
+    """Geodesic Voronoi cells `width` across: one number, or one for each region. A required site gets its own."""
     xp = namespace(fine.areas)
-    sites = _spread_sites(fine, width)
+    widths = xp.broadcast_to(xp.asarray(width), fine.areas.shape)
+    sites = _spread_sites(fine, widths)
     sites = xp.unique(sites if required_sites is None else xp.concatenate([sites, required_sites]))
     progress("Making patches", 0.4)
-    detours = width * xp.maximum(-_CREASE_COST * fine.bends, _RIDGE_COST * fine.bends)
+    detours = widths[fine.first] * xp.maximum(-_CREASE_COST * fine.bends, _RIDGE_COST * fine.bends)
     nearest = Graph(len(fine), fine.first, fine.second, fine.spans + detours).nearest_source(sites)[1]
     progress("Making patches", 0.9)
     patch_of = xp.searchsorted(sites, nearest)
     return Patches(_merged(fine, patch_of, len(sites)), patch_of, sites)
 
 
-def _spread_sites(fine: Regions, width: float) -> Array:
+def _spread_sites(fine: Regions, widths: Array) -> Array:
     """The middle region of each piece that a grid cuts from the surface, and at least one on every shell."""
     xp = namespace(fine.areas)
     # Rounding centres a cell on the origin, so that the grid does not depend on which way each axis points.
-    x, y, z = xp.rint(fine.centres / width).astype(xp.int64).T
+    x, y, z = xp.rint(fine.centres / widths[:, None]).astype(xp.int64).T
     count, piece = fine.pieces((x << 2 * _CELL_BITS) + (y << _CELL_BITS) + z)
     middles = area_means(piece, fine.areas, fine.centres, count)
     # The middle of a piece of two like faces is as near to one as to the other. Rounding leaves that to their order.
-    gaps = xp.around(length(fine.centres - xp.take(middles, piece, axis=0)) / width, 3)
+    gaps = xp.around(length(fine.centres - xp.take(middles, piece, axis=0)) / widths, 3)
     sites = argmin_by(piece, gaps, count).astype(xp.int64)
     areas = sum_by(piece, fine.areas, count)
     shell_count, shell = fine.shells
-    is_kept = areas > _GRAZED * width**2
+    is_kept = areas > _GRAZED * widths[sites] ** 2
     is_kept[argmin_by(shell[sites], -areas, shell_count)] = True
     return sites[is_kept]
 

@@ -30,14 +30,14 @@ class Regions:
     @cached_property
     def spans(self) -> Array:
         """The distance between the centres that each link joins."""
-        return length(self._steps)
+        return length(self.steps)
 
     @cached_property
     def bends(self) -> Array:
         """The angle by which the surface turns across each link: positive on a ridge, negative in a crease."""
         xp = namespace(self.areas)
         turns = xp.take(self.normals, self.second, axis=0) - xp.take(self.normals, self.first, axis=0)
-        angles = xp.copysign(2 * xp.arcsin(xp.minimum(length(turns) / 2, 1)), dot(self._steps, turns))
+        angles = xp.copysign(2 * xp.arcsin(xp.minimum(length(turns) / 2, 1)), dot(self.steps, turns))
         has_normal = dot(self.normals, self.normals) > 0.5
         return angles * (has_normal[self.first] & has_normal[self.second])
 
@@ -61,6 +61,11 @@ class Regions:
     def crossings(self, labels: Array) -> Array:
         """The links on the boundaries between labels."""
         return namespace(labels).flatnonzero(labels[self.first] != labels[self.second])
+
+    def within(self, labels: Array) -> "Regions":
+        """The same regions, without the links between labels."""
+        kept = namespace(labels).flatnonzero(labels[self.first] == labels[self.second])
+        return replace(self, first=self.first[kept], second=self.second[kept], borders=self.borders[kept])
 
     def pieces(self, labels: Array) -> tuple[int, Array]:
         """The number of connected pieces that the labels make, and each region's."""
@@ -89,7 +94,8 @@ class Regions:
         return xp.where(is_held | (nearest < 0), held, labels[nearest])
 
     @cached_property
-    def _steps(self) -> Array:
+    def steps(self) -> Array:
+        """The vector from the first centre of each link to the second."""
         xp = namespace(self.areas)
         return xp.take(self.centres, self.second, axis=0) - xp.take(self.centres, self.first, axis=0)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
+from anatomykit.compute.graphs import Graph
 from anatomykit.compute.groups import argmin_by, max_by, sum_by
 from anatomykit.parts.patches import coarsen
 from anatomykit.parts.regions import Regions
@@ -12,7 +13,7 @@ from anatomykit.parts.regions import Regions
 #: About 200 samples stand for the whole surface in the sum of distances.
 _SAMPLE_SPACING = 0.08
 #: A shell with less of the area than this is a speck, and no part of its own.
-_SPECK = 0.001
+SPECK = 0.001
 #: A tip's summed distance is at least this many times the core's. On a ball the maxima are only noise.
 _LEAST_CONTRAST = 1.15
 #: With fewer samples on a shell, the maxima show where the samples fell and not its shape.
@@ -35,7 +36,7 @@ def salient_points(regions: Regions, rings: int) -> SalientPoints:
     xp = namespace(regions.areas)
     shell_count, shell = regions.shells
     shell_areas = sum_by(shell, regions.areas, shell_count)
-    is_solid = shell_areas >= xp.minimum(shell_areas.max(), _SPECK)
+    is_solid = shell_areas >= xp.minimum(shell_areas.max(), SPECK)
     samples = coarsen(regions, _SAMPLE_SPACING)
     used = xp.flatnonzero(is_solid[shell[samples.sites]])
     distances = regions.graph.distances(samples.sites[used])
@@ -47,6 +48,20 @@ def salient_points(regions: Regions, rings: int) -> SalientPoints:
     by_size = xp.argsort(-shell_areas, kind="stable")
     tips = _merged(regions, peaks[xp.argsort(-protrusion[peaks], kind="stable")])
     return SalientPoints(protrusion, cores[by_size[is_solid[by_size]]], tips)
+
+
+def farthest_points(graph: Graph, start: int, count: int, taken: Array | None = None) -> tuple[Array, Array]:
+    """Nodes of a connected host graph, each the farthest from `start`, `taken` and those before; and their distances.
+
+    Without `taken`, `start` only leads to the first node.
+    """
+    gaps = graph.nearest_source(np.append(taken, start) if taken is not None else np.array([start]))[0]
+    nodes, distances = [], []
+    for turn in range(count):
+        nodes.append(gaps.argmax())
+        distances.append(graph.distances(np.array(nodes[-1:]))[0])
+        gaps = distances[0] if turn == 0 and taken is None else np.minimum(gaps, distances[-1])
+    return np.array(nodes), np.array(distances)
 
 
 def _ring_maximum(regions: Regions, values: Array, rings: int) -> Array:

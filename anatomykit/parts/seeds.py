@@ -1,6 +1,7 @@
 """Where the parts start."""
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.graphs import Graph
 from anatomykit.compute.groups import sum_by
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.errors import InputError
@@ -39,12 +40,18 @@ def choose_seeds(regions: Regions, salient: SalientPoints, placed: Array, count:
         count = len(placed) if len(placed) > 1 else max(len(seeds), len(salient.cores) + len(salient.tips))
     if not serial and len(placed) == 0:
         seeds = xp.concatenate([seeds, salient.tips])
-    while len(seeds) < min(count, len(regions)):
-        gaps = regions.graph.nearest_source(seeds)[0]
+    return with_farthest(regions.graph, seeds, count)[:count]
+
+
+def with_farthest(graph: Graph, seeds: Array, count: int) -> Array:
+    """The seeds, and then one node after another that is farthest from all before it, up to `count`."""
+    xp = namespace(seeds)
+    while len(seeds) < min(count, graph.node_count):
+        gaps = graph.nearest_source(seeds)[0]
         gaps = xp.where(xp.isfinite(gaps), gaps, 0)  # Specks come last.
         gaps[seeds] = -1
         seeds = xp.concatenate([seeds, gaps.argmax(keepdims=True)])
-    return seeds[:count]
+    return seeds
 
 
 def _cores_without_seed(regions: Regions, salient: SalientPoints, placed: Array) -> Array:

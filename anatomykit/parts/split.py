@@ -2,29 +2,40 @@
 
 from dataclasses import dataclass
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload
 from anatomykit.compute.groups import argmin_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.parts.curvature import patch_curvature
-from anatomykit.parts.mean_shift import claim_regions
-from anatomykit.parts.measures import concave_share, part_areas, part_volumes
+from anatomykit.parts.coarse import CoarseParts
+from anatomykit.parts.learned import ShellProposals, chosen_parts, propose_on_shells
+from anatomykit.parts.measures import part_areas, part_volumes
 from anatomykit.parts.minimum_cut import crease_capacities, refine
 from anatomykit.parts.patches import Patches, coarsen
+from anatomykit.parts.published import PUBLISHED_PATCH_WIDTH, grown_parts
 from anatomykit.parts.regions import UNCLAIMED
-from anatomykit.parts.salient import salient_points
-from anatomykit.parts.seeds import choose_seeds, faces_under
+from anatomykit.parts.seeds import faces_under
 from anatomykit.parts.settings import SplitSettings
+from anatomykit.parts.shells import patch_widths
 from anatomykit.parts.surface import Surface, clean_surface
 from anatomykit.report import Report
 
-#: As a share of the root of the area, which makes about 4,000 patches.
-PATCH_WIDTH = 0.018
-_DOUBTFUL_CONCAVE_SHARE = 0.25
+#: How far the cut among the faces may move a boundary: about the width of a patch.
+FACE_BAND = 0.018
 _NOTABLE_LOOSE_AREA = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Groundwork:
+    """All of a split that does not depend on the count. `placed` holds the face under each placed seed."""
+
+    surface: Surface
+    polygons: Array | None
+    patches: Patches
+    placed: Array
+    proposed: tuple[ShellProposals, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,61 +45,71 @@ class Split(Report):
     labels: Array
     areas: Array
     volumes: Array
+    groundwork: Groundwork
 
 
 def split_mesh(
     mesh: Mesh, polygons: Array | None, seeds: PointCloud | None, settings: SplitSettings, progress: Progress = SILENT
 ) -> Split:
-    """Split a mesh by the mean shift of Sun and Rong. Placed seed i lies in part i.
+    """Split a mesh into parts. Placed seed i lies in part i.
 
     `polygons` gives, in rising order, the polygon that each triangle came from, and a polygon is never divided.
     """
-    xp = namespace(mesh.vertices)
-    if seeds is not None and settings.parts is not None and settings.parts < len(seeds.points):
-        raise InputError(
-            f"its {len(seeds.points)} seeds need more than the {settings.parts} parts asked for", seeds.name
-        )
+    xp, is_published = namespace(mesh.vertices), settings.method == "published"
     surface = clean_surface(mesh, progress.part(0, 0.3))
-    faces = surface.faces
     progress("Making patches", 0.3)
     placed = xp.zeros(0, dtype=xp.int64) if seeds is None else faces_under(surface, polygons, seeds)
-    patches = coarsen(faces, PATCH_WIDTH, placed, progress.part(0.3, 0.55))
-    coarse, starts = _published(surface, patches, patches.patch_of[placed], settings, progress.part(0.55, 0.7))
-    width = min(PATCH_WIDTH, settings.cut_band)
-    labels, seed_faces = coarse[patches.patch_of], patches.sites[starts]
-    labels = refine(faces, labels, seed_faces, crease_capacities(faces), width, progress.part(0.7, 0.95))
-    progress("Measuring parts", 0.95)
+    widths = PUBLISHED_PATCH_WIDTH if is_published else patch_widths(surface.faces)
+    patches = coarsen(surface.faces, widths, placed, progress.part(0.3, 0.55))
+    proposed: tuple[ShellProposals, ...] = ()
+    if not is_published:
+        with host_stage("proposing cuts"):
+            regions, starts = download((patches.regions, patches.patch_of[placed]))
+            proposed = propose_on_shells(regions, starts, progress.part(0.55, 0.65))
+    return split_again(Groundwork(surface, polygons, patches, placed, proposed), settings, progress.part(0.65, 1))
+
+
+def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progress = SILENT) -> Split:
+    """The split that these settings give, which may differ from the groundwork's in all but the method."""
+    surface, patches, name = groundwork.surface, groundwork.patches, groundwork.surface.mesh.name
+    xp, faces, seed_count = namespace(patches.sites), surface.faces, len(groundwork.placed)
+    if settings.parts is not None and settings.parts < seed_count:
+        raise InputError(f"{seed_count} seeds need more than the {settings.parts} parts asked for")
+    coarse = _coarse_parts(groundwork, settings, progress.part(0, 0.3))
+    labels, seed_faces = coarse.labels[patches.patch_of], patches.sites[coarse.seeds]
+    width = min(FACE_BAND, settings.cut_band)
+    labels = refine(faces, labels, seed_faces, crease_capacities(faces), width, progress.part(0.3, 0.85))
+    progress("Measuring parts", 0.85)
     loose_area = float((faces.areas * (labels == UNCLAIMED)).sum())
-    labels = _with_loose_shells(patches, coarse, labels)[surface.face_of_input]
-    if polygons is not None:
-        labels = _whole_polygons(labels, polygons, surface.input_of_face[seed_faces])
+    labels = _with_loose_shells(patches, coarse.labels, labels)[surface.face_of_input]
+    if groundwork.polygons is not None:
+        labels = _whole_polygons(labels, groundwork.polygons, surface.input_of_face[seed_faces])
     # A part whose seed shares a polygon with an earlier one can be left with no face.
     used, labels = xp.unique(labels, return_inverse=True)
     if settings.parts is not None and len(used) < settings.parts:
-        raise InputError(f"it has too few faces for {settings.parts} parts", mesh.name)
-    return _measured(surface, labels.astype(xp.int32), len(used), concave_share(patches.regions, coarse), loose_area)
-
-
-def _published(
-    surface: Surface, patches: Patches, placed: Array, settings: SplitSettings, progress: Progress
-) -> tuple[Array, Array]:
-    """Each patch's part, and each part's seed patch."""
-    regions = patches.regions
-    serial = settings.form == "serial" or (settings.form == "auto" and len(placed) > 0)
-    progress("Finding tips", 0.0)
-    seeds = choose_seeds(regions, salient_points(regions, settings.tip_rings), placed, settings.parts, serial)
-    progress("Measuring curvature", 0.2)
-    claimed = claim_regions(
-        regions,
-        patch_curvature(surface, patches, settings.mean_curvature_weight),
-        seeds,
-        radius=settings.ball_radius,
-        tolerance=settings.curvature_tolerance,
-        serial=serial,
-        progress=progress.part(0.6, 0.8),
+        raise InputError(f"it has too few faces for {settings.parts} parts", name)
+    loose = f"Separate pieces with {loose_area:.0%} of the area got no part of their own, and joined the nearest."
+    on_surface = labels[surface.input_of_face]
+    return Split(
+        labels=labels.astype(xp.int32),
+        areas=part_areas(surface, on_surface, len(used)),
+        volumes=part_volumes(surface, on_surface, len(used)),
+        groundwork=groundwork,
+        figures={"parts": len(used), "shells": faces.shells[0], **coarse.figures},
+        warnings=coarse.warnings + ((loose,) if loose_area > _NOTABLE_LOOSE_AREA else ()),
     )
-    labels = regions.attached_to(seeds, claimed)
-    return refine(regions, labels, seeds, crease_capacities(regions), settings.cut_band, progress.part(0.8, 1)), seeds
+
+
+def _coarse_parts(groundwork: Groundwork, settings: SplitSettings, progress: Progress) -> CoarseParts:
+    patches = groundwork.patches
+    starts = patches.patch_of[groundwork.placed]
+    if settings.method == "published":
+        return grown_parts(groundwork.surface, patches, starts, settings, progress)
+    with host_stage("choosing cuts"):
+        coarse = chosen_parts(
+            download(patches.regions), groundwork.proposed, download(starts), settings.parts, progress
+        )
+    return upload(coarse, namespace(starts))
 
 
 def _with_loose_shells(patches: Patches, coarse: Array, labels: Array) -> Array:
@@ -109,22 +130,3 @@ def _whole_polygons(labels: Array, polygons: Array, seed_triangles: Array) -> Ar
     turns = xp.full(len(labels), xp.inf)
     turns[seed_triangles] = xp.arange(len(seed_triangles))
     return labels[argmin_by(polygons, turns, int(polygons[-1]) + 1)[polygons]]
-
-
-def _measured(surface: Surface, labels: Array, count: int, concave: float | None, loose_area: float) -> Split:
-    on_surface = labels[surface.input_of_face]
-    figures: dict[str, float] = {"parts": count, "shells": surface.faces.shells[0]}
-    warnings = []
-    if concave is not None:
-        figures["concave_boundary_percent"] = 100 * concave
-        if concave < _DOUBTFUL_CONCAVE_SHARE:
-            warnings.append("The boundaries mostly cross smooth or bulging surface, so the parts may be arbitrary.")
-    if loose_area > _NOTABLE_LOOSE_AREA:
-        warnings.append(f"Separate pieces with {loose_area:.0%} of the area had no seed, and joined the nearest part.")
-    return Split(
-        labels=labels,
-        areas=part_areas(surface, on_surface, count),
-        volumes=part_volumes(surface, on_surface, count),
-        figures=figures,
-        warnings=tuple(warnings),
-    )

@@ -43,6 +43,9 @@ class Surface:
     def from_world(self, points: Array) -> Array:
         return (points - self.centroid) @ self.axes / self.size
 
+    def to_world(self, points: Array) -> Array:
+        return points @ (self.size * self.axes.T) + self.centroid
+
 
 def side_ends(faces: Array) -> tuple[Array, Array]:
     """The vertex at which each side starts, and the one at which it ends."""

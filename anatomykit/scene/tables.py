@@ -13,6 +13,13 @@ from anatomykit.scene.nodes import Node, Scene, add_node
 
 def add_table(scene: Scene, columns: Mapping[str, ArrayLike], name: str) -> Node:
     node = add_node(scene, "vtkMRMLTableNode", name)
+    fill_table(node, columns)
+    return node
+
+
+def fill_table(node: Node, columns: Mapping[str, ArrayLike]) -> None:
+    """Put these columns in place of the table's own."""
+    node.RemoveAllColumns()
     for title, values in columns.items():
         cells = np.asarray(values)
         if cells.dtype.kind == "U":
@@ -24,7 +31,6 @@ def add_table(scene: Scene, columns: Mapping[str, ArrayLike], name: str) -> Node
         column.SetName(title)
         node.AddColumn(column)
     node.SetUseColumnTitleAsColumnHeader(True)
-    return node
 
 
 def read_table(node: Node) -> dict[str, Array]:

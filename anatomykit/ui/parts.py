@@ -1,9 +1,12 @@
 """The panel of Mesh Mean Shift."""
 
+from collections.abc import Callable
 from typing import Any
 
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.scene.examples import Shot
+from anatomykit.scene.nodes import Node, nodes_in
+from anatomykit.ui.form import JobForm
 from anatomykit.ui.jobs import LABELS, MARKUPS, MODELS, Input, Job
 from anatomykit.ui.panel import Panel
 
@@ -21,4 +24,30 @@ _SPLIT = Job(
 
 
 def parts_panel(layout: Any, logic: Any) -> Panel:
-    return Panel(layout, logic, [_SPLIT])
+    return Panel(layout, logic, [_SPLIT], lambda forms: _extend(forms["split"], logic))
+
+
+def _extend(form: JobForm, logic: Any) -> None:
+    # The models and segments lie where the coloured surface does, so only the newest of them is shown.
+    shown: list[Node] = []
+
+    def hide_exports(*_: object) -> None:
+        while shown:
+            shown.pop().SetDisplayVisibility(False)
+
+    def resplit() -> Any:
+        result = logic.resplit(form.result, form.settings().get("parts"))
+        hide_exports()
+        result.model.SetDisplayVisibility(True)
+        return result
+
+    def export(make: Callable[[Any], Any]) -> None:
+        nodes = nodes_in(make(form.result))
+        hide_exports()
+        form.result.model.SetDisplayVisibility(False)
+        shown.extend(nodes)
+
+    form.on_settings_changed(("parts",), resplit)
+    form.on_applied(hide_exports)
+    form.add_button("Make models", "Add a closed model of each part.", lambda: export(logic.makeModels))
+    form.add_button("Make segments", "Add a segment for each part.", lambda: export(logic.makeSegments))

@@ -1,0 +1,58 @@
+"""The accuracy figures of docs/MeshMeanShift.md, on the 38 shared meshes that the scorer was not fitted on."""
+
+import argparse
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from anatomykit.parts.agreement import parts_found, rand_error
+from anatomykit.parts.settings import SplitSettings
+from anatomykit.parts.split import split_mesh
+from anatomykit.phantoms.branches import hand
+from support.princeton import figures_of, mean_rand_error, print_means, read_shared, shared_paths
+
+METHODS = {
+    "Default": {},
+    "Published, parallel": {"method": "published", "form": "parallel"},
+    "Published, serial": {"method": "published", "form": "serial"},
+}
+
+
+def labels_of(mesh, count, **settings):
+    return split_mesh(mesh, None, None, SplitSettings(parts=count, device="cpu", **settings)).labels
+
+
+def one_against_the_others(people):
+    return np.mean([mean_rand_error(person, np.delete(people, row, axis=0)) for row, person in enumerate(people)])
+
+
+def hand_figures(seed):
+    shape = hand(seed)
+    labels = labels_of(shape.mesh, None)
+    is_exact = parts_found(labels, shape.labels) == labels.max() + 1 == len(shape.names)
+    return {"automatic": rand_error(labels, shape.labels), "share with just the true parts": is_exact}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", action="store_true", help="add CGAL's shape-diameter segmentation")
+    arguments = parser.parse_args()
+    meshes = [read_shared(path) for path in shared_paths()]
+    if not meshes:
+        raise SystemExit("The reference data is not at ../shared/data.")
+    for title, settings in METHODS.items():
+        print_means(title, [figures_of(drawn, functools.partial(labels_of, **settings)) for drawn in meshes])
+    print_means("One person", [{"automatic": one_against_the_others(drawn.people)} for drawn in meshes])
+    print_means("Hand phantoms", [hand_figures(seed) for seed in range(100, 120)])
+    if arguments.peer:
+        from benchmarks.peers.parts import shape_diameter_labels
+
+        print_means("CGAL", [figures_of(drawn, lambda mesh, _: shape_diameter_labels(mesh), False) for drawn in meshes])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The Princeton Segmentation Benchmark (Chen, Golovinskiy and Funkhouser, 2009): its meshes, and scoring against it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.files.polydata import from_polydata
+from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.parts.agreement import rand_error
+from anatomykit.parts.surface import clean_surface
+from anatomykit.scene.segments import mask_surface
+from anatomykit.scene.split_parts import voxels_inside
+from anatomykit.scene.voxels import to_image_data
+from support.shared import DATA
+
+_VOXELS, _SLICE_THICKNESS = 128, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """A mesh, and in each row of `people` one person's part for every face."""
+
+    mesh: Mesh
+    people: np.ndarray
+    usual_count: int
+
+
+def shared_paths():
+    return sorted((DATA / "meshes").glob("psb_*.npz"))
+
+
+def read_shared(path):
+    with np.load(path) as stored:
+        return Drawn(Mesh(stored["vertices"], stored["faces"], path.stem), stored["human"], int(stored["parts"]))
+
+
+def through_label_map(drawn, voxels, thickness, smooth):
+    """The surface of a label map of the shape, with people's parts carried over to its faces.
+
+    The shape's longest side is `voxels` across, and slices along z are `thickness` voxels thick. The surface is the one
+    that Slicer shows for a segment if `smooth`, and else bare marching cubes.
+    """
+    mesh = drawn.mesh.moved(drawn.mesh.vertices * (voxels / np.ptp(drawn.mesh.vertices, axis=0).max()))
+    spacing = np.array([1.0, 1.0, thickness])
+    origin = mesh.vertices.min(axis=0) - 1.37 * spacing
+    sides = np.ceil((mesh.vertices.max(axis=0) - origin) / spacing).astype(int) + 2
+    inside = voxels_inside(mesh.moved((mesh.vertices - origin) / spacing), sides[::-1]).view(np.uint8)
+    if smooth:
+        polydata = mask_surface(Image(inside, axis_aligned(spacing, origin), mesh.name))
+    else:
+        grid, cubes = to_image_data(inside), vtkFlyingEdges3D()
+        grid.SetOrigin(origin)
+        grid.SetSpacing(spacing)
+        cubes.SetInputData(grid)
+        cubes.SetValue(0, 0.5)
+        cubes.Update()
+        polydata = cubes.GetOutput()
+    surface = from_polydata(polydata, mesh.name).triangles()[0]
+    nearest = NeighbourIndex(mesh.face_centres).nearest(surface.face_centres)[1]
+    return Drawn(surface, drawn.people[:, nearest], drawn.usual_count)
+
+
+def figures_of(drawn, split, takes_count=True):
+    """How `split(mesh, count or None)`, which gives a label for each face, compares with the people."""
+    automatic = _in_pieces(drawn.mesh, split(drawn.mesh, None))
+    figures = {"automatic": mean_rand_error(automatic, drawn.people)}
+    if takes_count:
+        figures["count given"] = mean_rand_error(
+            _in_pieces(drawn.mesh, split(drawn.mesh, drawn.usual_count)), drawn.people
+        )
+    figures["overlap"] = mean_best_overlap(automatic, drawn.people, drawn.mesh.face_areas)
+    figures["count error"] = abs(int(automatic.max()) + 1 - drawn.usual_count)
+    for name, smooth in ("label map", True), ("bare label map", False):
+        scanned = through_label_map(drawn, _VOXELS, _SLICE_THICKNESS, smooth)
+        figures[name] = mean_rand_error(_in_pieces(scanned.mesh, split(scanned.mesh, None)), scanned.people)
+    return figures
+
+
+def print_means(title, figures):
+    means = (f"{name} {np.mean([row[name] for row in figures]):.3f}" for name in figures[0])
+    print(f"{title}, {len(figures)} meshes: {', '.join(means)}", flush=True)
+
+
+def _in_pieces(mesh, labels):
+    surface = clean_surface(mesh)
+    return surface.faces.pieces(np.asarray(labels)[surface.input_of_face])[1][surface.face_of_input]
+
+
+def mean_rand_error(labels, people):
+    return float(np.mean([rand_error(labels, person) for person in people]))
+
+
+def mean_best_overlap(labels, people, areas):
+    """For each part that a person drew, its best intersection over union with a found part, by area."""
+    means = []
+    for person in people:
+        shared = sparse.coo_array((areas, (np.unique(person, return_inverse=True)[1], labels))).toarray()
+        means.append((shared / (shared.sum(axis=0) + shared.sum(axis=1, keepdims=True) - shared)).max(axis=1).mean())
+    return float(np.mean(means))

@@ -1,0 +1,40 @@
+"""The meshes that the part scorer learns from: the benchmark's, and stretched and voxelised copies of them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from anatomykit.files.polymeshes import read_polymesh
+from support.princeton import Drawn, shared_paths, through_label_map
+
+#: Only meshes whose number ends in one of these are read. The rest of the benchmark is left for others to test on.
+LAST_DIGITS = range(5)
+COPIES = ("as it is", "stretched", "label map", "bare label map", "stretched", "label map")
+
+
+def training_numbers(folder):
+    kept_for_testing = {int(path.name.split("_")[1]) for path in shared_paths()}
+    if not kept_for_testing:
+        raise SystemExit("The shared meshes are needed, since they say which to keep for testing.")
+    numbers = sorted(int(path.stem) for path in (folder / "off").glob("*.off"))
+    return [number for number in numbers if number % 10 in LAST_DIGITS and number not in kept_for_testing]
+
+
+def read_drawn(folder, number):
+    mesh = read_polymesh(folder / "off" / f"{number}.off")[0].triangles()[0]
+    drawings = sorted((folder / "seg" / "Benchmark" / str(number)).glob("*.seg"))
+    people = np.array([np.fromfile(path, np.uint8, sep=" ") for path in drawings])
+    return Drawn(mesh, people, int(np.bincount([len(np.unique(person)) for person in people]).argmax()))
+
+
+def copy_of(drawn, kind, random):
+    if kind == "as it is":
+        return drawn
+    turn = Rotation.random(random_state=random).as_matrix()
+    stretch = turn @ np.diag(np.exp(random.uniform(-0.22, 0.22, 3))) @ turn.T
+    if kind == "stretched":
+        return replace(drawn, mesh=drawn.mesh.moved(drawn.mesh.vertices @ stretch))
+    pose = turn if random.random() < 0.5 else np.eye(3)[random.permutation(3)]
+    posed = replace(drawn, mesh=drawn.mesh.moved(drawn.mesh.vertices @ pose))
+    return through_label_map(posed, random.uniform(70, 160), random.uniform(1, 4.5), smooth=kind == "label map")
