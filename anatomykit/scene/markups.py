@@ -24,10 +24,16 @@ def add_markups(scene: Scene, polymesh: PolyMesh, name: str, colour: Colour = HI
     """A displayed point list. Labels are shown if the points have any."""
     node = add_node(scene, "vtkMRMLMarkupsFiducialNode", name)
     node.CreateDefaultDisplayNodes()
-    labels = polymesh.point_data.get(LABEL)
     node.GetDisplayNode().SetSelectedColor(colour)
-    node.GetDisplayNode().SetPointLabelsVisibility(labels is not None)
+    node.GetDisplayNode().SetPointLabelsVisibility(LABEL in polymesh.point_data)
+    set_markups(node, polymesh)
+    return node
+
+
+def set_markups(node: Node, polymesh: PolyMesh) -> None:
+    """Replace the node's control points."""
+    labels = polymesh.point_data.get(LABEL)
     with slicer.util.NodeModify(node):
+        node.RemoveAllControlPoints()
         for index, point in enumerate(polymesh.points.tolist()):
             node.AddControlPoint(point, "" if labels is None else str(labels[index]))
-    return node

@@ -1,5 +1,6 @@
 """One job's section of a panel: inputs, settings, Apply, and the result."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -139,6 +140,17 @@ class JobForm:
     def on_settings_changed(self, names: tuple[str, ...], action: Callable[[], object]) -> None:
         """While there is a result, the action follows each change to one of these settings."""
         self._live_settings.update(dict.fromkeys(names, action))
+
+    def on_points_changed(self, names: tuple[str, ...], action: Callable[[], object]) -> None:
+        """While there is a result, the action follows each change to the points of one of these inputs."""
+
+        def update(name: str, watch: PointWatch) -> None:
+            if self.result is not None and watch.has_moved(self.node(name)):
+                self.attempt(action)
+
+        for name in names:
+            updater = functools.partial(update, name, PointWatch())
+            self.followers[name] = functools.partial(self._activity.when_free, updater, updater)
 
     def on_applied(self, use: Callable[[Any], object]) -> None:
         self._after_apply.append(use)
