@@ -1,9 +1,9 @@
 """The Point Cloud Clean module: remove a scan's outliers and keep the specimen whole."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not in sys.path:
@@ -11,14 +11,16 @@ if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not i
 
 import slicer
 
+from anatomykit.cleaning.guidance import Guidance
 from anatomykit.cleaning.polymeshes import face_links, removed_points
-from anatomykit.cleaning.reasons import REASON_ARRAY, REASON_NAMES, Reason
+from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.scoring import outlier_scores
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.arrays import Array
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.report import Report
-from anatomykit.scene.display import BONE, show_categories
+from anatomykit.scene.cleaning import add_removed, read_guidance, refill
+from anatomykit.scene.display import BONE
 from anatomykit.scene.examples import Demonstration, Shot
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
@@ -31,6 +33,10 @@ from anatomykit.scene.markups import add_markups
 from anatomykit.scene.models import add_model, read_polymesh
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, scene_of
 from anatomykit.ui.samples import offer_example
+
+if TYPE_CHECKING:
+    from anatomykit.cleaning.decide import Cleaning
+    from anatomykit.cleaning.examine import Examination
 
 _GPU_FROM_POINTS = 500_000
 
@@ -66,33 +72,71 @@ class PointCloudCleanWidget(ScriptedLoadableModuleWidget):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CleanOutputs(Report):
-    """`kept` and `removed` are nodes in world coordinates. `reasons` holds a `Reason` for each input point."""
+    """`kept` and `removed` are nodes in world coordinates. `reasons` holds a `Reason` for each input point.
+
+    `scan` is the input as it was read, and `examination` what `settings` found in it.
+    """
 
     kept: Node
     removed: Node
     reasons: Array
+    scan: PolyMesh
+    examination: "Examination"
+    settings: CleanSettings
 
 
 class PointCloudCleanLogic(ScriptedLoadableModuleLogic, JobLogic):
-    def clean(self, cloud: Source, **settings: Any) -> CleanOutputs:
-        """Split a model or markups into its specimen and its outliers. `settings` are those of `CleanSettings`.
+    def clean(
+        self, cloud: Source, roi: Node = None, keepMarks: Node = None, removeMarks: Node = None, **settings: Any
+    ) -> CleanOutputs:
+        """Split a model, markups or a segment into its specimen and its outliers.
 
-        Kept points stay in order with all their arrays, and a face is kept if all its corners are.
+        Kept points stay in order with all their arrays, and a face is kept if all its corners are. `roi` selects among
+        the bodies, the marks are point lists that overrule the method, and `settings` are those of `CleanSettings`.
         """
-        from anatomykit.cleaning.clean import clean
-
-        checked, scan = CleanSettings.of(settings), read_polymesh(cloud)
-        inputs = [scan.cloud(), face_links(scan)]
-        result = self.compute(clean, inputs, checked, gainsFromGpu=len(scan.points) >= _GPU_FROM_POINTS)
-        kept, removed = self.runner(lambda _: (scan.with_points(result.kept), removed_points(scan, result.reasons)))
+        checked, guidance = CleanSettings.of(settings), read_guidance(roi, keepMarks, removeMarks)
+        scan = read_polymesh(cloud)
+        examination = self._examine(scan, checked)
+        cleaning, kept, removed = self._split(scan, examination, guidance, checked)
         scene, name = scene_of(cloud), name_of(cloud)
         add = add_markups if is_a(cloud, "vtkMRMLMarkupsNode") else add_model
         with all_or_nothing(scene):
-            keptNode = add(scene, kept, f"{name} clean", BONE)
-            removedNode = add_model(scene, removed, f"{name} removed")
-            if len(removed.points):
-                show_categories(removedNode, REASON_ARRAY, REASON_NAMES, "Removed")
-        return CleanOutputs(kept=keptNode, removed=removedNode, reasons=result.reasons, **result.summary())
+            nodes = {"kept": add(scene, kept, f"{name} clean", BONE), "removed": add_removed(scene, removed, name)}
+        basis: dict[str, Any] = {"scan": scan, "examination": examination, "settings": checked}
+        return CleanOutputs(reasons=cleaning.reasons, **nodes, **basis, **cleaning.summary())
+
+    def revise(
+        self, outputs: CleanOutputs, roi: Node = None, keepMarks: Node = None, removeMarks: Node = None, **settings: Any
+    ) -> CleanOutputs:
+        """Put into the nodes of `outputs` what `clean` would give for these arguments.
+
+        The scan is examined again only if a setting outside `QUICK_SETTINGS` has changed.
+        """
+        checked, guidance = CleanSettings.of(settings), read_guidance(roi, keepMarks, removeMarks)
+        is_current = checked.examines_like(outputs.settings)
+        examination = outputs.examination if is_current else self._examine(outputs.scan, checked)
+        cleaning, kept, removed = self._split(outputs.scan, examination, guidance, checked)
+        refill(outputs.kept, outputs.removed, kept, removed)
+        return replace(
+            outputs, reasons=cleaning.reasons, examination=examination, settings=checked, **cleaning.summary()
+        )
+
+    def _examine(self, scan: PolyMesh, settings: CleanSettings) -> "Examination":
+        from anatomykit.cleaning.examine import examine
+
+        inputs = [scan.cloud(), face_links(scan)]
+        return self.compute(examine, inputs, settings, gainsFromGpu=len(scan.points) >= _GPU_FROM_POINTS)
+
+    def _split(
+        self, scan: PolyMesh, examination: "Examination", guidance: Guidance, settings: CleanSettings
+    ) -> tuple["Cleaning", PolyMesh, PolyMesh]:
+        from anatomykit.cleaning.decide import decide
+
+        def split(_: object) -> tuple["Cleaning", PolyMesh, PolyMesh]:
+            cleaning = decide(scan.points, examination, guidance, settings)
+            return cleaning, scan.with_points(cleaning.kept), removed_points(scan, cleaning.reasons)
+
+        return self.runner(split)
 
     def loadExample(self, scene: Scene = None) -> dict[str, Source]:
         """Add a coloured head scan with outliers of every kind."""

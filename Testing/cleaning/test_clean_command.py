@@ -1,17 +1,24 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from anatomykit.cleaning.clean import clean
+from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.geometry.cloud import PointCloud
 from anatomykit.phantoms.scan import head_scan
 from anatomykit_cli import main
+from support.shared import CHECKOUT
 
 SCAN = head_scan(10_000)
 POINTS = SCAN.cloud.points.astype(np.float32)
+KEPT = clean(PointCloud(POINTS, SCAN.cloud.colours), np.zeros((0, 2), int), CleanSettings()).kept
 
 
 def write_ply(path, points, colours, comment="from a scanner"):
@@ -38,11 +45,11 @@ def test_outputs_overlay_the_input_in_plain_vtk_and_keep_its_order(tmp_path, cap
     scan = write_ply(tmp_path / "scan.ply", POINTS, SCAN.cloud.colours, comment)
     kept, removed = tmp_path / f"kept{suffix}", tmp_path / f"removed{suffix}"
     assert main(["clean", scan, "-o", str(kept), "--removed", str(removed), "--json"]) == 0
-    for path, mask in ((kept, ~SCAN.is_outlier), (removed, SCAN.is_outlier)):
+    for path, mask in ((kept, KEPT), (removed, ~KEPT)):
         written = read_in_plain_vtk(path)
         assert_array_equal(vtk_to_numpy(written.GetPoints().GetData()), POINTS[mask])
         assert_array_equal(vtk_to_numpy(written.GetPointData().GetArray("RGB")), SCAN.cloud.colours[mask])
-    assert json.loads(capsys.readouterr().out)["removed_points"] == SCAN.is_outlier.sum()
+    assert json.loads(capsys.readouterr().out)["removed_points"] == (~KEPT).sum() > 1000
 
 
 def test_settings_reach_the_job_and_the_scene_is_saved(tmp_path, capsys):
@@ -69,3 +76,48 @@ def test_a_cloud_of_missing_points_is_bad_input_and_nothing_is_written(tmp_path,
     (line,) = capsys.readouterr().err.splitlines()
     assert "scan.ply" in line and "finite" in line
     assert [path.name for path in tmp_path.iterdir()] == ["scan.ply"]
+
+
+def test_an_roi_and_marks_are_read_from_files(scene, tmp_path, capsys):
+    sheet = np.indices((20, 20, 1)).reshape(3, -1).T.astype(float)
+    scan, marks, roi, kept = (tmp_path / name for name in ("scan.xyz", "marks.xyz", "box.mrk.json", "kept.xyz"))
+    np.savetxt(scan, np.vstack([sheet, np.add(sheet, (100, 0, 0)), [5, 5, 40]]))
+    np.savetxt(marks, [[5, 5, 40]])
+    box = scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    box.SetCenter(-110, -10, 0)  # In RAS, while the point files are in LPS.
+    box.SetSize(40, 40, 40)
+    box.AddDefaultStorageNode(str(roi))
+    box.GetStorageNode().WriteData(box)
+    assert main(["clean", str(scan), "-o", str(kept), "--roi", str(roi), "--keep-marks", str(marks)]) == 0
+    assert_array_equal(np.loadtxt(kept), [*np.add(sheet, (100, 0, 0)), [5, 5, 40]])
+    roi.write_text("{}")
+    capsys.readouterr()
+    assert main(["clean", str(scan), "-o", str(kept), "--roi", str(roi)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "box.mrk.json: it holds no ROI" in line
+
+
+def test_a_textured_obj_loses_its_backdrop_fringe_and_keeps_its_texture_coordinates(tmp_path):
+    grid = np.indices((60, 60)).reshape(2, -1).T
+    is_fringe = (np.abs(grid - 29.5) > 28).any(axis=1)
+    Image.fromarray(np.where(is_fringe, 0, 200).astype(np.uint8).reshape(60, 60)).save(tmp_path / "skin.png")
+    (tmp_path / "scan.mtl").write_text("newmtl skin\nmap_Kd skin.png\n")
+    firsts = np.flatnonzero((grid < 59).all(axis=1)) + 1
+    lines = ["mtllib scan.mtl", *(f"v {x} {y} 0\nvt {(x + 0.5) / 60} {(y + 0.5) / 60}" for x, y in grid)]
+    lines += ["f " + " ".join(f"{first + step}/{first + step}" for step in (0, 60, 61, 1)) for first in firsts]
+    (tmp_path / "scan.obj").write_text("\n".join(lines))
+    assert main(["clean", str(tmp_path / "scan.obj"), "-o", str(tmp_path / "kept.obj")]) == 0
+    rows = [line.split() for line in (tmp_path / "kept.obj").read_text().splitlines()]
+    points, texture = (np.array([row[1:3] for row in rows if row[0] == key], float) for key in ("v", "vt"))
+    assert_array_equal(points, grid[~is_fringe])
+    assert np.abs(texture - (points + 0.5) / 60).max() < 1e-6
+    assert sum(row[0] == "f" for row in rows) == 55 * 55
+
+
+def test_the_batch_script_of_the_manual_cleans_a_folder(tmp_path, monkeypatch):
+    (script,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "PointCloudClean.md").read_text("utf-8"), re.S)
+    (tmp_path / "scans").mkdir()
+    write_ply(tmp_path / "scans" / "head.ply", POINTS, SCAN.cloud.colours)
+    monkeypatch.chdir(tmp_path)
+    exec(script, {})
+    assert read_in_plain_vtk(tmp_path / "cleaned" / "head.ply").GetNumberOfPoints() == KEPT.sum()

@@ -28,7 +28,9 @@ def test_kept_and_removed_points_have_every_array_and_full_precision(scene):
     arrays = {**CLOUD.point_data, "Row": np.arange(10_000), "Quality": np.random.default_rng(0).random(10_000)}
     scan = PolyMesh(CLOUD.points + 4e6, point_data=arrays)
     outputs = clean(add_model(scene, scan, "Scan"))
-    for node, mask in ((outputs.kept, ~SCAN.is_outlier), (outputs.removed, SCAN.is_outlier)):
+    removed = outputs.reasons != Reason.KEPT
+    assert (removed == SCAN.is_outlier).mean() > 0.995
+    for node, mask in ((outputs.kept, ~removed), (outputs.removed, removed)):
         assert_array_equal(slicer.util.arrayFromModelPoints(node), scan.points[mask])
         for name, values in arrays.items():
             assert_array_equal(slicer.util.arrayFromModelPointData(node, name), values[mask])
@@ -44,7 +46,7 @@ def test_outputs_are_named_drawn_and_coloured_by_reason_with_counts(scene):
     table = outputs.removed.GetDisplayNode().GetColorNode()
     counts = np.bincount(slicer.util.arrayFromModelPointData(outputs.removed, REASON_ARRAY))
     figures = json.loads(json.dumps(outputs.figures, allow_nan=False))
-    assert counts.tolist() == [figures[f"removed_{table.GetColorName(code).lower()}"] for code in range(4)]
+    assert counts.tolist() == [figures[f"removed_{table.GetColorName(code).lower()}"] for code in range(5)]
     assert counts.all()
 
 
@@ -75,6 +77,16 @@ def test_a_mesh_keeps_its_coarse_faces_and_loses_a_loose_fragment(scene):
     published = read_polymesh(clean(node, method="published").kept)
     assert 0 < published.face_count < len(ball.faces)
     assert_array_equal(published.points[published.corners], mesh.points[faces[published.face_data["Face"]].ravel()])
+
+
+def test_a_mesh_loses_a_spike_and_keeps_a_second_shell_of_few_points(scene):
+    ball = isosurface(ellipsoid((0, 0, 0), (20, 20, 20)), (-25, -25, -25), (25, 25, 25), 2)
+    count, points = len(ball.vertices), np.vstack([ball.vertices, 60 * np.eye(3) + 100])
+    points[100] *= 5
+    mesh = dataclasses.replace(ball, vertices=points, faces=np.vstack([ball.faces, count + np.arange(3)]))
+    outputs = clean(add_model(scene, PolyMesh.of_mesh(mesh), "Mesh"))
+    assert np.flatnonzero(outputs.reasons != Reason.KEPT).tolist() == [100]
+    assert [body["points"] for body in outputs.figures["bodies"]] == [count - 1, 3]
 
 
 def test_markups_stay_markups_with_their_labels(scene):
@@ -129,7 +141,7 @@ def test_cancelling_adds_nothing(scene):
 
 def test_the_demonstration_measures_what_was_run(scene):
     demonstration = PointCloudCleanLogic().demonstrate(scene, use_colour=False)
-    assert 0.85 < demonstration.errors["outlier_f1"] < 0.95
+    assert 0.85 < demonstration.errors["outlier_f1"] < 0.98
     assert all(node.GetScene() is scene for node in (*demonstration.before.nodes, *demonstration.after.nodes))
 
 

@@ -8,9 +8,10 @@ from anatomykit.geometry.polymesh import PolyMesh
 
 
 def face_links(scan: PolyMesh) -> Array:
-    """Pairs of points, (m, 2), that tie each face's corners to its first."""
-    first = scan.corners[np.repeat(scan.offsets[:-1], np.diff(scan.offsets))]
-    return np.column_stack([first, scan.corners])[first != scan.corners]
+    """The edges of every face, (m, 2)."""
+    following, has_corners = np.roll(scan.corners, -1), np.diff(scan.offsets) > 0
+    following[scan.offsets[1:][has_corners] - 1] = scan.corners[scan.offsets[:-1][has_corners]]
+    return np.column_stack([scan.corners, following])
 
 
 def removed_points(scan: PolyMesh, reasons: Array) -> PolyMesh:

@@ -2,15 +2,22 @@
 
 from typing import Any
 
-from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.cleaning.settings import QUICK_SETTINGS, CleanSettings
+from anatomykit.report import Report
 from anatomykit.scene.examples import Shot
-from anatomykit.ui.jobs import LABELS, MARKUPS, MODELS, Input, Job
+from anatomykit.ui.form import JobForm
+from anatomykit.ui.jobs import LABELS, MARKUPS, MODELS, ROIS, Input, Job
 from anatomykit.ui.panel import Panel
 
+_GUIDES = (
+    Input("roi", "Bodies in ROI", "Keep only the bodies that lie mostly inside this box.", ROIS, optional=True),
+    Input("keepMarks", "Keep marks", "Place a point on anything that should stay.", MARKUPS, optional=True),
+    Input("removeMarks", "Remove marks", "Place a point on anything that should go.", MARKUPS, optional=True),
+)
 _CLEAN = Job(
     verb="clean",
     title="Clean a scan",
-    inputs=(Input("cloud", "Scan", "A point cloud, mesh, point list or segment.", MODELS + MARKUPS + LABELS),),
+    inputs=(Input("cloud", "Scan", "A point cloud, mesh, point list or segment.", MODELS + MARKUPS + LABELS), *_GUIDES),
     settings=CleanSettings,
     shot=lambda result, _: Shot(nodes=(result.kept, result.removed)),
     covers=("cloud",),
@@ -18,4 +25,18 @@ _CLEAN = Job(
 
 
 def clean_panel(layout: Any, logic: Any) -> Panel:
-    return Panel(layout, logic, [_CLEAN])
+    def extend(forms: dict[str, JobForm]) -> None:
+        form, names = forms["clean"], tuple(guide.name for guide in _GUIDES)
+
+        def revise() -> Report:
+            return logic.revise(form.result, **{name: form.node(name) for name in names}, **form.settings())
+
+        def show_or_hide_removed() -> None:
+            form.result.removed.SetDisplayVisibility(not form.result.removed.GetDisplayVisibility())
+
+        form.on_settings_changed(QUICK_SETTINGS, revise)
+        form.on_points_changed(names, revise)
+        form.add_button("Update", "Use the ROI and marks that are chosen now on the last result.", revise)
+        form.add_button("Show or hide removed", "Switch the removed points on or off.", show_or_hide_removed)
+
+    return Panel(layout, logic, [_CLEAN], extend)

@@ -17,10 +17,13 @@ def run(arguments: Namespace, settings: dict[str, object], workspace: "Workspace
 
     from anatomykit.files.polymeshes import write_polymesh
     from anatomykit.geometry.polymesh import PolyMesh
+    from anatomykit.scene.cleaning import load_roi
     from PointCloudClean import PointCloudCleanLogic
 
     cloud = workspace.load_model(arguments.cloud)
-    outputs = workspace.logic(PointCloudCleanLogic).clean(cloud, **settings)
+    roi = load_roi(workspace.scene, arguments.roi) if arguments.roi else None
+    marks = (workspace.load_model(path) if path else None for path in (arguments.keep_marks, arguments.remove_marks))
+    outputs = workspace.logic(PointCloudCleanLogic).clean(cloud, roi, *marks, **settings)
     workspace.save_model(outputs.kept, arguments.output, like=cloud)
     if arguments.removed and outputs.removed.GetPolyData().GetNumberOfPoints():
         workspace.save_model(outputs.removed, arguments.removed, like=cloud)
@@ -37,6 +40,9 @@ COMMANDS = [
         help="Remove the outliers from a scanned point cloud or mesh.",
         arguments=(
             Input("cloud", "CLOUD", "A point cloud or mesh, with or without colour."),
+            Input("--roi", "ROI.mrk.json", "An ROI saved from Slicer. Only the bodies mostly inside it are kept."),
+            Input("--keep-marks", "POINTS", "Places to keep, whatever the method finds."),
+            Input("--remove-marks", "POINTS", "Places to remove, whatever the method finds."),
             Output("--output", "CLEAN.ply", "The kept points, unmoved and in input order.", _KEPT_OUTPUTS),
             Output("--removed", "REMOVED.ply", "Also save the removed points, with their reasons.", CLOUD_OUTPUTS),
         ),

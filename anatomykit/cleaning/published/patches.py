@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from anatomykit.cleaning.boundaries import on_boundary
-from anatomykit.cleaning.clusters import Clusters
-from anatomykit.cleaning.spacing import NEIGHBOURS
+from anatomykit.cleaning.neighbourhoods import NEIGHBOURS
+from anatomykit.cleaning.published.boundaries import on_boundary
+from anatomykit.cleaning.published.clusters import Clusters
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress

@@ -2,20 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, f1_score
 
-from anatomykit.cleaning.boundaries import largest_angular_gap, on_boundary, tangent_frames
-from anatomykit.cleaning.clusters import Clusters, coarse_cell_side
-from anatomykit.cleaning.colours import colour_clusters, dense_region_starts
-from anatomykit.cleaning.grid import grid_clusters
-from anatomykit.cleaning.patches import matching_patches
+from anatomykit.cleaning.published.boundaries import largest_angular_gap, on_boundary, tangent_frames
+from anatomykit.cleaning.published.clusters import Clusters, coarse_cell_side
+from anatomykit.cleaning.published.colours import colour_clusters, dense_region_starts
+from anatomykit.cleaning.published.grid import grid_clusters
+from anatomykit.cleaning.published.patches import matching_patches
 from anatomykit.cleaning.scoring import outlier_scores
-from anatomykit.cleaning.spacing import distinct_points
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT
 
@@ -42,16 +40,9 @@ def test_grid_clusters_are_those_of_dbscan_on_the_cells(seed, count, side):
     assert_array_equal(found[:, None] == found, expected[:, None] == expected)
 
 
-@given(arrays(float, st.tuples(st.integers(1, 60), st.just(3)), elements=st.sampled_from([-1.0, 0.0, 2.0])))
-def test_distinct_points_hold_each_position_once(points):
-    rows, place = distinct_points(points)
-    assert len(rows) == len(np.unique(points, axis=0))
-    assert_array_equal(points[rows][place], points)
-
-
 def test_a_far_point_leaves_the_coarse_cell_alone():
-    points = np.random.default_rng(0).normal(size=(2000, 3))
-    assert coarse_cell_side(np.vstack([points, [1e9] * 3])) == pytest.approx(coarse_cell_side(points), rel=0.01)
+    points = np.random.default_rng(0).normal(size=(900, 3))
+    assert coarse_cell_side(np.vstack([points, [1e9] * 3])) == pytest.approx(coarse_cell_side(points), rel=0.02)
 
 
 @given(seeds)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.cluster.vq import vq
 
-from anatomykit.cleaning.grid import occupied_cells, touching_sets
+from anatomykit.cleaning.published.grid import occupied_cells, touching_sets
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.groups import argmin_by, count_by, sum_by
 from anatomykit.geometry.vectors import length
@@ -40,15 +40,15 @@ def dense_region_starts(colours: Array, weights: Array) -> Array:
     return colours[argmin_by(region, length(colours - centroids[region]), count)]
 
 
-def attached_by_colour(colours: Array, kept: Array, colour_share: float, widest: float) -> tuple[Array, bool]:
+def attached_by_colour(colours: Array, kept: Array, colour_share: float) -> tuple[Array, bool]:
     """The mask of kept points in colour clusters of which over `colour_share` are already outliers.
 
-    A cluster with over `widest` of the kept points is the specimen's own colour. The flag says if one was spared.
+    A cluster with over half of the kept points is the specimen's own colour. The flag says if one was spared.
     """
     count, labels = colour_clusters(colours)
     sizes, on_surface = count_by(labels, count), count_by(labels[kept], count)
     is_suspect = sizes - on_surface > colour_share * sizes
-    is_own = on_surface > widest * on_surface.sum()
+    is_own = on_surface > on_surface.sum() / 2
     return kept & (is_suspect & ~is_own)[labels], bool((is_suspect & is_own).any())
 
 

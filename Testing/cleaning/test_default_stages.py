@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.transform import Rotation
+
+from anatomykit.cleaning import sites
+from anatomykit.cleaning.clean import clean
+from anatomykit.cleaning.neighbourhoods import fit_planes
+from anatomykit.cleaning.reasons import Reason
+from anatomykit.cleaning.scoring import outlier_scores
+from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.compute.progress import SILENT
+from anatomykit.geometry.cloud import PointCloud
+from anatomykit.geometry.vectors import length, unit
+from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
+from support import scans
+
+LIMBS = [capsule((0, 0, 0), end, 2.5, 1.5) for end in ((45, 0, 10), (-10, 42, 0), (0, -15, 40))]
+CREATURE = isosurface(
+    blend([ellipsoid((0, 0, 0), (25, 18, 14)), ellipsoid((-28, 0, 0), (16, 14, 1.2)), *LIMBS], 1),
+    (-50, -25, -20), (52, 50, 48), 1,
+)  # fmt: skip
+
+
+def reasons_of(points, colours=None):
+    return clean(PointCloud(points, colours), np.zeros((0, 2), int), CleanSettings()).reasons
+
+
+def sheet(columns, rows, corner=(0, 0, 0), noise=0.02, seed=0):
+    points = np.indices((columns, rows, 1)).reshape(3, -1).T + np.array(corner, float)
+    return points + np.random.default_rng(seed).normal(0, noise, points.shape)
+
+
+def fates(body, *others):
+    """The commonest reason of each of the `others`, when the body is kept whole."""
+    reasons = np.split(reasons_of(np.vstack([body, *others])), np.cumsum([len(part) for part in (body, *others)])[:-1])
+    assert (reasons[0] == Reason.KEPT).all()
+    return [Reason(np.bincount(part + 1).argmax() - 1) for part in reasons[1:]]
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_fitted_plane_is_the_one_that_lapack_finds(seed):
+    random = np.random.default_rng(seed)
+    offsets = Rotation.from_rotvec(random.normal(size=3)).apply(random.normal(size=(17, 3)) * (3, 2, 0.3))
+    planes = fit_planes(offsets[None].astype(np.float32), np.float32([10]))
+    variances, axes = np.linalg.eigh(np.cov(offsets.T, bias=True))
+    assert abs(planes.normals[0] @ axes[:, 0]) == pytest.approx(1, abs=1e-4)
+    assert_allclose(planes.roughness[0], variances[0] ** 0.5 / 10, rtol=0.01)
+
+
+@given(arrays(float, st.tuples(st.integers(1, 60), st.just(3)), elements=st.sampled_from([-1.0, 0.0, 2.0])))
+def test_the_curve_gives_equal_points_and_no_others_one_cell(points):
+    curve = sites.along_curve(points, SILENT)
+    ordered = points[curve.order]
+    assert_array_equal(curve.ranks[:, None] == curve.ranks, (ordered[:, None] == ordered).all(axis=2))
+
+
+CLEAN_SCANS = {
+    "even": lambda random: scans.evenly(CREATURE, 8000, random),
+    "fifty-fold ramp": lambda random: scans.unevenly(CREATURE, 8000, random),
+    "fifty-fold step": lambda random: scans.unevenly(CREATURE, 8000, random, abruptly=True),
+    "noisy": lambda random: scans.evenly(CREATURE, 8000, random, noise=0.8),
+    "one side": lambda random: scans.from_one_side(CREATURE, 5000, random),
+    "fragments": lambda random: scans.in_fragments(CREATURE, 8000, random),
+    "tiny": lambda random: scans.evenly(CREATURE, 100, random),
+    "mesh vertices": lambda _: CREATURE.vertices,
+    "far-apart scan lines": lambda _: sheet(400, 25) * (1, 14, 1),
+}
+
+
+@pytest.mark.parametrize("kind", CLEAN_SCANS)
+def test_a_clean_scan_with_thin_parts_and_painted_marks_is_kept(kind):
+    random = np.random.default_rng(0)
+    points = CLEAN_SCANS[kind](random)
+    assert (reasons_of(points, scans.painted(points, random)) != Reason.KEPT).mean() <= 0.002
+
+
+def test_a_patch_in_line_with_the_surface_stays_and_one_above_it_goes():
+    assert fates(sheet(40, 40), sheet(7, 7, (45, 10, 0)), sheet(7, 7, (10, 10, 5))) == [Reason.KEPT, Reason.DETACHED]
+
+
+def test_patches_are_rescued_by_way_of_each_other():
+    patches = [sheet(8, 8, (45 + 13 * step, 10, 0)) for step in range(4)]
+    assert fates(sheet(40, 40), *patches) == [Reason.KEPT] * 4
+    assert fates(sheet(40, 40), patches[-1]) == [Reason.FAR]
+
+
+def test_a_small_closed_specimen_stays_and_a_clump_of_its_size_goes():
+    ball = unit(np.random.default_rng(0).normal(size=(500, 3))) * 6
+    clump = np.random.default_rng(0).normal(0, 2.5, (500, 3))
+    assert fates(sheet(80, 80), np.add(ball, (0, 0, 300)), np.add(clump, (0, 300, 0))) == [Reason.KEPT, Reason.FAR]
+
+
+def test_a_ragged_flap_on_intact_surface_goes_but_a_clean_plate_and_a_wire_stay():
+    flap, plate = (sheet(12, 8, (10, 1.8, at), noise)[:, [0, 2, 1]] for at, noise in ((15, 0.35), (40, 0.02)))
+    wire = sheet(1, 30, (45, 1, 20))[:, [0, 2, 1]]
+    assert fates(sheet(100, 100), flap, plate, wire) == [Reason.ATTACHED, Reason.KEPT, Reason.KEPT]
+
+
+def test_a_mark_in_the_backdrops_colour_stays_while_a_flap_of_it_goes():
+    surface, flap = sheet(70, 70), sheet(12, 8, (10, 1, 15))[:, [0, 2, 1]]
+    haze = np.random.default_rng(0).uniform((0, 0, 8), (70, 70, 60), (300, 3))
+    points = np.vstack([surface, flap, haze])
+    is_green = np.r_[length(surface - (50, 50, 0)) < 4, np.ones(len(flap) + len(haze), bool)]
+    colours = np.where(is_green[:, None], [40, 160, 60], [200, 160, 140]).astype(np.uint8)
+    reasons = reasons_of(points, colours)
+    assert (reasons[: len(surface)] == Reason.KEPT).all()
+    assert (reasons[len(surface) : -len(haze)] == Reason.COLOUR).all()
+
+
+def test_a_fringe_of_changing_colours_goes_but_as_much_contrast_everywhere_is_texture():
+    points, random = sheet(90, 90), np.random.default_rng(0)
+    is_fringe, blocks = (np.abs(points[:, :2] - 44.5) > 43).any(axis=1), np.rint(points[:, :2]).astype(int) // 6
+    palette = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200], [200, 200, 40]], np.uint8)
+    quarter = (points[:, 0] > 44.5) + 2 * (points[:, 1] > 44.5)
+    removed = reasons_of(points, palette[np.where(is_fringe, 3 - quarter, quarter)]) == Reason.COLOUR
+    assert removed[is_fringe].mean() > 0.9 and removed[~is_fringe].mean() < 0.005
+    assert (reasons_of(points, palette[random.integers(4, size=(15, 15))][*blocks.T]) == Reason.KEPT).all()
+
+
+def test_a_thinned_cloud_is_cleaned_nearly_as_well_even_without_colour(monkeypatch):
+    random = np.random.default_rng(0)
+    scan = scans.spoilt(unit(random.normal(size=(100_000, 3))), None, random)
+    monkeypatch.setattr(sites, "_ENOUGH_SITES", 18_000)
+    removed = reasons_of(scan.cloud.points) != Reason.KEPT
+    scores = outlier_scores(removed, scan.is_outlier)
+    assert scores["outlier_f1"] > 0.97 and scores["true_points_lost_percent"] < 0.05
+    assert removed[scan.kinds == 5].mean() > 0.8

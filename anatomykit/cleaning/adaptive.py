@@ -1,0 +1,87 @@
+"""The default method: the three stages on the sites, each judged at its own scale, and then every point."""
+
+from anatomykit.cleaning import strays
+from anatomykit.cleaning.assignment import assign_to_sites
+from anatomykit.cleaning.backdrop import doubt_backdrop
+from anatomykit.cleaning.bodies import find_clusters
+from anatomykit.cleaning.findings import CERTAIN, Findings, any_of
+from anatomykit.cleaning.fragments import LEAST_FRAGMENT, doubt_fragments
+from anatomykit.cleaning.fringes import doubt_fringes
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
+from anatomykit.cleaning.protrusions import doubt_protrusions
+from anatomykit.cleaning.reasons import Reason, is_near
+from anatomykit.cleaning.seams import unbroken_links
+from anatomykit.cleaning.sites import Curve, Sites, choose_sites
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.progress import Progress
+
+#: With this share of plain strays, a scan is as dirty as any.
+_DIRTY = 0.005
+#: From this doubt, which the highest strength removes, a lump or a coloured region is a piece of its own.
+_NOTABLE = 0.5
+_TRUSTED = 0.3
+#: A site's say in what colour the backdrop has. A detached cluster has the root of its size in all.
+_PROTRUSION_VOTE, _FRINGE_VOTE = 0.1, 0.3
+
+
+def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) -> Findings:
+    """Findings for each point of the curve. `colours` are in the input's order."""
+    xp = namespace(curve.points)
+    progress("Measuring the spacing", 0)
+    sites = choose_sites(curve)
+    around = find_neighbourhoods(sites.index, progress.part(0.05, 0.3))
+    found, votes = _by_shape(curve, sites, around, progress.part(0.3, 0.7))
+    if colours is not None:
+        found = _by_colour(around, colours[curve.order[sites.rows]], found, votes, progress.part(0.7, 0.8))
+    found = found.packed()
+    specimen = around.points[found.shape_doubts <= 1]
+    if sites.stride == 1:
+        found = found.at(curve.ranks)
+    else:
+        site, misfits = assign_to_sites(curve, colours, sites, around, found, progress.part(0.8, 1))
+        found, off = found.at(site), xp.flatnonzero(misfits > 1)
+        off = off[misfits[off] > found.shape_doubts[off]]
+        found.shape_doubts[off], found.shape_reasons[off] = misfits[off].clip(0, CERTAIN), Reason.SPARSE.value
+        found.pieces[off] = 3 * len(around) + off
+    rows = xp.flatnonzero(found.shape_doubts > 1)
+    found.shape_reasons[rows[~is_near(curve.points[rows], specimen)]] = Reason.FAR.value
+    return found
+
+
+def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Progress) -> tuple[Findings, Array]:
+    """The findings, and each outlier's vote on the backdrop's colour."""
+    xp = namespace(around.points)
+    progress("Connecting points", 0)
+    clusters = find_clusters(around)
+    doubts, owners = doubt_fragments(around, clusters, progress.part(0.15, 0.3))
+    body_numbers = (xp.cumsum(clusters.is_body) - 1) * clusters.is_body
+    doubts, bodies, sizes = (each[clusters.labels] for each in (doubts, body_numbers[owners], clusters.sizes))
+
+    is_loose = (sizes < LEAST_FRAGMENT) & (doubts > 1)
+    loose = xp.flatnonzero(is_loose)
+    doubts[loose], vouchers = strays.doubt_strays(around, doubts <= 1, loose, clusters.is_haze)
+    for _ in range(strays.ROUNDS):
+        bodies[loose] = bodies[vouchers]
+
+    unbroken = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
+    progress("Finding attached outliers", 0.8)
+    dirt = xp.minimum((is_loose & (doubts > 2)).mean() / _DIRTY, 1)
+    protruding, lumps = doubt_protrusions(around, doubts <= 1, unbroken, sizes, dirt)
+    reasons = xp.where(is_loose, Reason.SPARSE.value, Reason.DETACHED.value)
+    reasons[protruding > doubts] = Reason.ATTACHED.value
+    pieces = xp.where(protruding > _NOTABLE, lumps + len(around), clusters.labels)
+    votes = xp.where(doubts > 1, sizes**-0.5, _PROTRUSION_VOTE * (protruding > 1))
+    return Findings(any_of(doubts, protruding), xp.zeros(len(around)), reasons, bodies, pieces), votes
+
+
+def _by_colour(around: Neighbourhoods, colours: Array, found: Findings, votes: Array, progress: Progress) -> Findings:
+    xp, kept = namespace(votes), found.shape_doubts <= 1
+    progress("Comparing colours", 0)
+    plain, varied = doubt_fringes(around, colours, kept)
+    progress("Comparing colours", 0.6)
+    attached = kept | (found.shape_reasons == Reason.ATTACHED.value)
+    # Fragments and lumps that were barely kept must not vouch for their own colour.
+    trusted = (found.shape_doubts < _TRUSTED) & (plain <= 1)
+    doubts, regions = doubt_backdrop(around, colours, attached, trusted, xp.where(plain > 1, _FRINGE_VOTE, votes))
+    pieces = xp.where(kept & (doubts > _NOTABLE), regions + 2 * len(around), found.pieces)
+    return found._replace(colour_doubts=any_of(doubts, plain, varied), pieces=pieces)

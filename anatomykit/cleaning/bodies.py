@@ -1,0 +1,72 @@
+"""Stage 1: connect the sites at their own spacing, and find the clusters that are specimens."""
+
+from dataclasses import dataclass
+
+from anatomykit.cleaning.batches import in_batches
+from anatomykit.cleaning.neighbourhoods import VOLUMETRIC, Neighbourhoods, planes_around
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.groups import count_by, mean_by, sum_by
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.geometry.vectors import dot
+
+#: A site whose radius is this many times its neighbours' stands apart from them.
+_LONELY = 1.6
+#: Sites with this many times the usual radius may be haze, which would join everything to everything.
+_SPARSE = 3.0
+#: Haze is rougher than `_FLAT` among a site's own neighbours, and than `_FILLING` among `_WIDE_VIEW` sparse sites.
+_FLAT, _FILLING, _WIDE_VIEW = 0.15, 0.275, 48
+#: An open surface is a body from this share of the largest one's sites, or twice this share of its area.
+_BODY_SHARE = 0.15
+#: A surface of this many sites, with less than this share on its rim, is closed. Matching errors never are.
+_CLOSED_FROM, _CLOSED_RIM = 100, 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """`labels` and `is_haze` have a row for each site, and the others for each cluster. `extents` are RMS radii."""
+
+    labels: Array
+    sizes: Array
+    extents: Array
+    radii: Array
+    roughness: Array
+    is_body: Array
+    is_haze: Array
+
+
+def find_clusters(around: Neighbourhoods) -> Clusters:
+    xp, roughness = namespace(around.points), around.planes.roughness
+    is_haze = _haze(around)
+    count, labels = around.clusters((around.radii < _LONELY * around.scales) & ~is_haze)
+    sizes, radii = count_by(labels, count), mean_by(labels, around.radii, count)
+    offsets = around.points - mean_by(labels, around.points, count)[labels]
+    extents = xp.sqrt(mean_by(labels, dot(offsets, offsets), count))
+    rough = mean_by(labels, roughness, count)
+
+    main = xp.where(rough < VOLUMETRIC, sizes, _BODY_SHARE * sizes).argmax()
+    areas = sum_by(labels, around.radii**2, count)
+    is_many = sizes >= _CLOSED_FROM
+    is_large = (sizes >= _BODY_SHARE * sizes[main]) | is_many & (areas >= 2 * _BODY_SHARE * areas[main])
+    is_closed = is_many & (mean_by(labels, around.on_rim.astype(xp.float32), count) < _CLOSED_RIM)
+    is_body = (is_large | is_closed) & (rough < xp.maximum(VOLUMETRIC, 1.25 * rough[main]))
+    return Clusters(labels, sizes, extents, radii, rough, is_body, is_haze)
+
+
+def _haze(around: Neighbourhoods) -> Array:
+    """The mask of sparse sites that fill a volume. A sparse limb does so too, but not when seen from farther off."""
+    xp = namespace(around.points)
+    is_sparse = around.radii > _SPARSE * around.usual_radius
+    rows = xp.flatnonzero(is_sparse)
+    if len(rows) > _WIDE_VIEW:
+        sparse = NeighbourIndex(around.points[rows])
+
+        def view(batch: slice) -> tuple[Array, ...]:
+            _, near, _, planes = planes_around(sparse, sparse.points[batch], _WIDE_VIEW)
+            return near, planes.roughness
+
+        near, filling = in_batches(view, rows)
+        for _ in range(3):
+            filling = filling.take(near).mean(axis=1)
+        # A scan's sparse sites are mostly of one kind, so the majority has half the say.
+        is_sparse[rows] = (filling + xp.median(filling)) / 2 > _FILLING
+    return is_sparse & (around.around(around.planes.roughness) > _FLAT)

@@ -1,0 +1,62 @@
+"""The quick half of cleaning, on the host: which points go, at this strength and with this guidance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anatomykit.cleaning.examine import Examination
+from anatomykit.cleaning.guidance import Guidance, deselected, marked
+from anatomykit.cleaning.reasons import Reason
+from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.compute.arrays import Array
+from anatomykit.compute.groups import count_by, sum_by
+from anatomykit.report import Report
+
+#: Scans seldom have more outliers than this share.
+_PLAUSIBLE_OUTLIERS = 0.25
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cleaning(Report):
+    """`reasons` holds a `Reason` for each input point, as int8."""
+
+    reasons: Array
+
+    @property
+    def kept(self) -> Array:
+        return self.reasons == Reason.KEPT
+
+
+def decide(points: Array, examination: Examination, guidance: Guidance, settings: CleanSettings) -> Cleaning:
+    found = examination.findings
+    is_missing = found.shape_reasons == Reason.NOT_FINITE
+    reasons = np.where(
+        (found.shape_doubts * settings.strength > 1) | is_missing, found.shape_reasons, Reason.KEPT.value
+    )
+    if settings.use_colour:
+        reasons[(found.colour_doubts * settings.strength > 1) & (reasons == Reason.KEPT)] = Reason.COLOUR
+    kept, warnings = reasons == Reason.KEPT, list(examination.warnings)
+    if (removed := 1 - np.count_nonzero(kept) / np.count_nonzero(~is_missing)) > _PLAUSIBLE_OUTLIERS:
+        warnings.append(f"{removed:.0%} of the points were removed, so look among them for true surface.")
+    reasons[deselected(points, kept, found.bodies, guidance, settings)] = Reason.DESELECTED
+    if len(guidance.keep_marks) or len(guidance.remove_marks):
+        to_keep, to_remove = marked(points, kept, found, guidance, settings.mark_radius)
+        reasons[to_remove & kept] = Reason.DESELECTED
+        reasons[to_keep] = Reason.KEPT
+    figures = {**_counts(reasons), "bodies": _bodies(points, (found.bodies + 1) * (reasons == Reason.KEPT))}
+    return Cleaning(reasons=reasons, figures=figures, warnings=tuple(warnings), device=examination.device)
+
+
+def _counts(reasons: Array) -> dict[str, int]:
+    kept, *removed = (int(np.count_nonzero(reasons == reason.value)) for reason in Reason)
+    by_reason = {f"removed_{Reason(code).name.lower()}": count for code, count in enumerate(removed)}
+    return {"input_points": len(reasons), "kept_points": kept, "removed_points": sum(removed), **by_reason}
+
+
+def _bodies(points: Array, labels: Array) -> list[dict[str, Any]]:
+    """The size and centre of each body, largest first. Label 0 is for the removed points."""
+    count, labels = int(labels.max()) + 1, labels.astype(np.intp)
+    sizes, sums = count_by(labels, count)[1:], sum_by(labels, points, count)[1:]
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    return [{"points": int(sizes[body]), "centre_mm": (sums[body] / sizes[body]).tolist()} for body in order]

@@ -1,0 +1,78 @@
+"""Doubt a rim that has taken on the colour of what lay behind it, as stereo matching makes outlines do."""
+
+from anatomykit.cleaning.backdrop import colour_density
+from anatomykit.cleaning.batches import in_batches
+from anatomykit.cleaning.findings import all_of
+from anatomykit.cleaning.neighbourhoods import TINY, Neighbourhoods
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.geometry.vectors import length
+
+#: The width of a fringe, in scales.
+_WIDTH = 1.5
+_REFERENCES, _MOST_CONTROLS = 12, 5000
+#: A site stands out if its colour is this far, in 8-bit levels, from that of all its references.
+_CONTRAST = 42.0
+#: A scan has a fringe if this share of its rim stands out, and this many times the share in the next band inwards.
+_WIDESPREAD, _EXCESS = 0.06, 1.35
+#: A colour is the backdrop's if this share of the sites that have it stand out on the rim.
+_CONFINED = 0.5
+#: Fewer sites than this, or than this share of the surface, are a mark that happens to lie on the rim.
+_LEAST_SITES, _LEAST_SHARE = 150, 0.01
+
+
+def doubt_fringes(around: Neighbourhoods, colours: Array, kept: Array) -> tuple[Array, Array]:
+    """Each site's doubt as part of a fringe of one backdrop's colour, and as part of one of changing colours.
+
+    A textured surface has contrast everywhere, so only an excess of it at the rim counts.
+    """
+    xp = namespace(kept)
+    plain, varied, rim = xp.zeros(len(kept)), xp.zeros(len(kept)), xp.flatnonzero(kept & around.on_rim)
+    if len(rim) < _LEAST_SITES / 2:
+        return plain, varied
+    depths = _depths(around, rim, kept) / _WIDTH
+    bands = depths < 1, (depths >= 1) & (depths < 2), depths >= 2
+    outer, inner, core = (xp.flatnonzero(kept & band) for band in bands)
+    if min(len(inner), len(core)) < _REFERENCES:
+        return plain, varied
+    contrast = _contrast(around.points, colours, outer, xp.concatenate([inner, core]))
+    stands_out, enough = contrast > 1, xp.maximum(_LEAST_SHARE * kept.sum(), _LEAST_SITES)
+    if stands_out.sum() < enough / 2:
+        return plain, varied
+    control = _contrast(around.points, colours, inner[:: 1 + len(inner) // _MOST_CONTROLS], core) > 1
+    excess = stands_out.mean() / (_EXCESS * control.mean() + TINY)
+
+    votes = xp.zeros(len(kept))
+    votes[outer] = stands_out
+    confined = (colour_density(colours, votes, 6) / (colour_density(colours, kept, 6) + 1))[outer] / _CONFINED
+    explained = (stands_out & (confined > 1)).sum()
+    plain[outer] = xp.minimum(confined, all_of(explained / enough, excess) ** 4)
+    # Where one backdrop explains the fringe, a rim of any other colour is a highlight or a mark.
+    has_backdrop = explained > stands_out.sum() / 4
+    fringed = all_of(stands_out.mean() / _WIDESPREAD, stands_out.sum() / enough, excess)
+    varied[outer] = xp.minimum(contrast, fringed**4) * ~has_backdrop
+    return plain, varied
+
+
+def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
+    """How far each site is from the rim, in scales; infinite for those that are over four neighbourhoods away."""
+    xp = namespace(rim)
+    is_near, depths = xp.zeros(len(kept), dtype=bool), xp.full(len(kept), xp.inf)
+    is_near[rim] = True
+    for _ in range(4):
+        is_near[around.rows[is_near]] = True
+    rows = xp.flatnonzero(is_near & kept)
+    depths[rows] = NeighbourIndex(around.points[rim]).nearest(around.points[rows])[0] / around.scales[rows]
+    return depths
+
+
+def _contrast(points: Array, colours: Array, rows: Array, references: Array) -> Array:
+    """How far the colour of each of the `rows` is from the most similar of the `references` nearest to it."""
+    xp, index = namespace(points), NeighbourIndex(points[references])
+    levels = colours.astype(xp.float32)
+
+    def compare(batch: slice) -> tuple[Array, ...]:
+        nearest = references[index.query(points[rows[batch]], _REFERENCES, slack=0.1)[1]]
+        return (length(levels.take(nearest, axis=0) - levels[rows[batch]][:, None]).min(axis=1) / _CONTRAST,)
+
+    return in_batches(compare, rows)[0]

@@ -1,0 +1,39 @@
+"""A closer look at the creases of a thinned cloud, where a gap may be too narrow for the sites to show."""
+
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
+from anatomykit.cleaning.protrusions import smooth_links
+from anatomykit.cleaning.sites import Curve, Sites, is_surface
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.progress import Progress
+
+#: A site is on a crease from this roughness, and this many times the usual.
+_CREASE, _TIMES_USUAL = 0.12, 2.0
+#: No more than this share of the sites are taken for creases, so that a craggy scan stays quick.
+_MOST_CREASES = 0.05
+_LEAST_POINTS = 100
+
+
+def unbroken_links(curve: Curve, sites: Sites, around: Neighbourhoods, kept: Array, progress: Progress) -> Array:
+    """For each site and neighbour, false if both are by a crease and the cloud's own points do not join them."""
+    xp, roughness = namespace(kept), around.planes.roughness
+    unbroken = xp.ones(around.rows.shape, dtype=bool)
+    if sites.stride == 1:
+        return unbroken
+    usual, high = xp.quantile(roughness[kept], xp.asarray([0.5, 1 - _MOST_CREASES]))
+    is_near = kept & (roughness > xp.maximum(xp.maximum(_TIMES_USUAL * usual, high), _CREASE))
+    is_near[around.rows[is_near]] = True
+    near = xp.flatnonzero(is_near)
+    if len(near) * sites.stride < _LEAST_POINTS:
+        return unbroken
+    cells = (near[:, None] * sites.stride + xp.arange(sites.stride)).ravel()
+    rows = xp.searchsorted(curve.ranks, cells[cells < curve.cell_count].astype(xp.int32))
+    index = NeighbourIndex(curve.points[rows])
+    if not is_surface(index):
+        return unbroken
+    close_up, everything = find_neighbourhoods(index, progress), xp.ones(len(rows), dtype=bool)
+    pieces = xp.full(len(kept), -1, dtype=xp.int32)
+    pieces[near] = close_up.clusters(everything, smooth_links(close_up, everything))[1][:: sites.stride]
+    others = pieces[around.rows[near]]
+    unbroken[near] = (others < 0) | (others == pieces[near][:, None])
+    return unbroken

@@ -1,0 +1,31 @@
+"""Doubt single points, by how far they lie from the surface near them."""
+
+from anatomykit.cleaning.neighbourhoods import VOLUMETRIC, Neighbourhoods
+from anatomykit.compute.arrays import Array, namespace
+
+#: A point is on the surface within this many scales of a site, or this many of the surface's thicknesses.
+_TOUCHING, _THICKNESSES = 1.15, 7.0
+#: So is one that is up to `_REACH` scales away, at this slope or less to the tangent plane.
+_SLOPE, _REACH = 0.35, 4.0
+ROUNDS = 4
+#: The spacing of a small cloud is uncertain: at this many sites, every limit is doubled.
+_SMALL_CLOUD = 150
+
+
+def doubt_strays(around: Neighbourhoods, kept: Array, loose: Array, is_haze: Array) -> tuple[Array, Array]:
+    """The doubt of each site in the rows `loose`, and the kept site that vouches for it.
+
+    A site that is given back vouches for others in turn, so that a sparse region is regained from its edge.
+    """
+    xp, kept = namespace(kept), kept.copy()
+    near = around.rows[loose]
+    gaps, heights, scales = around.distances[loose], around.heights_over_others[loose], around.scales[near]
+    touching = gaps / (scales * xp.maximum(_TOUCHING, _THICKNESSES * xp.median(around.planes.roughness[kept])))
+    costs = xp.minimum(touching, xp.maximum(heights / (_SLOPE * gaps), gaps / (_REACH * scales)))
+    costs /= 1 + _SMALL_CLOUD / len(kept)
+    can_vouch = ~is_haze[loose] & (around.planes.roughness[loose] < VOLUMETRIC)
+    for _ in range(ROUNDS):
+        offered = xp.where(kept[near], costs, xp.inf)
+        best = xp.arange(len(loose)), offered.argmin(axis=1)
+        kept[loose] = (offered[best] <= 1) & can_vouch
+    return offered[best], near[best]
