@@ -106,5 +106,7 @@ def test_dropping_the_checkout_on_the_window_finds_the_five_modules(version):
 @each_slicer
 def test_the_panels_pass_on_slicers_own_base_classes_and_sample_data(version):
     environment = {**os.environ, surface.REAL_BASES_VARIABLE: str(sources_of(version)[0])}
-    report = run(sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "Testing/ui", cwd=CHECKOUT, env=environment)
+    report = run(
+        sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider", "Testing/ui", cwd=CHECKOUT, env=environment
+    )
     assert " passed" in report.splitlines()[-1] and "skipped" not in report.splitlines()[-1]

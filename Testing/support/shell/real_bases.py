@@ -21,6 +21,7 @@ def install(source, application_class):
     manager = qSlicerModuleManager()
     application_class.moduleManager = lambda _: manager
     sys.modules["qt"].QIcon = lambda path: QtGui.QIcon(path).availableSizes()[0].width()
+    sys.modules["qt"].QObject = object
     sys.modules["slicer.i18n"] = types.SimpleNamespace(tr=str, translate=lambda _, text: text)
     slicer.util.settingsValue = lambda key, default, converter=None: default
     slicer.modules = types.SimpleNamespace()
