@@ -1,13 +1,19 @@
 """Noticing that an input's points have moved, whether by the mouse, a script or a tracker."""
 
+from vtkmodules.vtkCommonCore import vtkCommand
+
 from anatomykit.scene.markups import local_markups
 from anatomykit.scene.nodes import Node, is_a
-from anatomykit.scene.transforms import points_to_world
+from anatomykit.scene.transforms import from_vtk_matrix, points_to_world
+
+_ROI = "vtkMRMLMarkupsROINode"
 
 
 def point_events(node: Node) -> tuple[int, ...]:
     if is_a(node, "vtkMRMLModelNode"):
         return node.MeshModifiedEvent, node.TransformModifiedEvent
+    if is_a(node, _ROI):  # Resizing or turning one moves no point.
+        return vtkCommand.ModifiedEvent, node.PointModifiedEvent, node.TransformModifiedEvent
     if is_a(node, "vtkMRMLMarkupsNode"):
         return node.PointAddedEvent, node.PointModifiedEvent, node.PointRemovedEvent, node.TransformModifiedEvent
     return ()
@@ -17,13 +23,16 @@ class PointWatch:
     """Markups also send those events for a new label, and for the unplaced point that follows the mouse."""
 
     def __init__(self) -> None:
-        self._seen: tuple[Node, bytes] | None = None
+        self._seen: list[object] | None = None
 
     def has_moved(self, node: Node) -> bool:
         if not is_a(node, "vtkMRMLMarkupsNode"):
             return True
         placed = local_markups(node).points
-        before, self._seen = self._seen, (node, points_to_world(node, placed).tobytes() if len(placed) else b"")
+        state: list[object] = [node, points_to_world(node, placed).tolist() if len(placed) else []]
+        if is_a(node, _ROI):
+            state += [node.GetSize(), from_vtk_matrix(node.GetObjectToWorldMatrix()).tolist()]
+        before, self._seen = self._seen, state
         return before != self._seen
 
     def forget(self) -> None:
