@@ -1,6 +1,7 @@
 """Components and shortest paths of undirected graphs, given as the two ends of each edge."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -26,7 +27,8 @@ class Graph:
     def __init__(self, node_count: int, first: Array, second: Array, lengths: Array) -> None:
         xp = namespace(first)
         tails = xp.concatenate([first, second])
-        order = xp.argsort(tails, kind="stable")
+        # Sorting each tail together with its place is several times faster than a stable argsort.
+        order = xp.sort((tails.astype(xp.int64) << 32) + xp.arange(len(tails))) & 0xFFFFFFFF
         self.node_count = node_count
         # Compressed rows: node i's edges are heads[starts[i]:starts[i + 1]].
         self.starts = xp.pad(xp.cumsum(count_by(tails, node_count)), (1, 0)).astype(xp.int32)
@@ -39,7 +41,7 @@ class Graph:
             from anatomykit.compute.gpu import graphs
 
             return graphs.distances(self, sources)
-        return csgraph.dijkstra(self._matrix(), indices=sources)
+        return csgraph.dijkstra(self._matrix, indices=sources)
 
     def nearest_source(self, sources: Array, limit: float = math.inf) -> tuple[Array, Array]:
         """Each node's distance to the nearest source and that source's node; infinity and -1 beyond `limit`."""
@@ -48,10 +50,11 @@ class Graph:
 
             return graphs.nearest_source(self, sources, limit)
         distance, _, source = csgraph.dijkstra(
-            self._matrix(), indices=sources, min_only=True, return_predecessors=True, limit=limit
+            self._matrix, indices=sources, min_only=True, return_predecessors=True, limit=limit
         )
         return distance, np.maximum(source, -1)
 
+    @cached_property
     def _matrix(self) -> sparse.csr_array:
         # Given any type but float64, SciPy converts the matrix and adds up the lengths of parallel edges.
         lengths = self.lengths.astype(np.float64, copy=False)

@@ -23,7 +23,7 @@ class Mesh:
     @cached_property
     def area_vectors(self) -> Array:
         """Each face's normal times its area."""
-        first, second, third = (self.vertices[self.faces[:, corner]] for corner in range(3))
+        first, second, third = map(self._corner, range(3))
         return namespace(first).cross(second - first, third - first) / 2
 
     @cached_property
@@ -36,7 +36,7 @@ class Mesh:
 
     @cached_property
     def face_centres(self) -> Array:
-        return sum((self.vertices[self.faces[:, corner]] for corner in (1, 2)), self.vertices[self.faces[:, 0]]) / 3
+        return (self._corner(0) + self._corner(1) + self._corner(2)) / 3
 
     @cached_property
     def vertex_areas(self) -> Array:
@@ -74,6 +74,10 @@ class Mesh:
         renumbered = xp.zeros(len(self.vertices), dtype=self.faces.dtype)
         renumbered[order] = xp.cumsum(is_new) - 1
         return Mesh(ordered[is_new], renumbered[self.faces], self.name)
+
+    def _corner(self, corner: int) -> Array:
+        # Taking rows is several times faster than indexing them.
+        return namespace(self.faces).take(self.vertices, self.faces[:, corner], axis=0)
 
     def _onto_vertices(self, per_face: Array) -> Array:
         per_corner = namespace(per_face).repeat(per_face, 3, axis=0)
