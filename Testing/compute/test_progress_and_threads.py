@@ -1,10 +1,11 @@
+import contextvars
 import threading
 
 import pytest
 
 from anatomykit.compute import threads
 from anatomykit.compute.progress import Progress
-from anatomykit.compute.threads import core_count, map_on_cores
+from anatomykit.compute.threads import core_count, limit_cores, map_on_cores
 from anatomykit.errors import Cancelled
 from support.device import standin_gpu
 
@@ -23,6 +24,12 @@ def test_a_part_of_a_part_reports_its_share_of_the_whole():
 def test_work_comes_back_in_order_and_does_not_start_more_threads(four_cores):
     assert map_on_cores(lambda item: (item, core_count()), range(9), like=None) == [(item, 1) for item in range(9)]
     assert core_count() == 4
+
+
+def test_a_worker_process_keeps_to_its_share_of_the_cores(four_cores):
+    worker = contextvars.copy_context()
+    worker.run(limit_cores, 2)
+    assert (worker.run(core_count), core_count()) == (2, 4)
 
 
 def test_cancelling_in_a_worker_reaches_the_caller(four_cores):

@@ -12,14 +12,19 @@ from anatomykit.compute.arrays import on_device
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_in_worker = contextvars.ContextVar("in_worker", default=False)
+_share = contextvars.ContextVar("share_of_cores", default=0)
 
 
 def core_count() -> int:
     """The cores that this call may use: one inside `map_on_cores`, which has taken the others."""
-    if _in_worker.get():
-        return 1
+    if share := _share.get():
+        return share
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def limit_cores(count: int) -> None:
+    """Keep this thread's work to its share of the cores, since other workers have the rest."""
+    _share.set(count)
 
 
 def single_blas_thread() -> contextlib.AbstractContextManager[Any]:
@@ -38,7 +43,7 @@ def map_on_cores(work: Callable[[Item], Answer], items: Iterable[Item], like: ob
     if on_device(like) or workers < 2:
         return [work(item) for item in items]
     with single_blas_thread():
-        pool = ThreadPoolExecutor(workers, initializer=_in_worker.set, initargs=(True,))
+        pool = ThreadPoolExecutor(workers, initializer=limit_cores, initargs=(1,))
         try:
             return list(pool.map(work, items))
         finally:
