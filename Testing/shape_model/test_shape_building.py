@@ -8,56 +8,124 @@ from anatomykit.geometry.distances import mean_surface_distance
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.phantoms import bones
+from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
 from anatomykit.shape_model.build import build_model
+from anatomykit.shape_model.frames import mirrored
+from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.settings import BuildSettings
-from anatomykit.shape_model.template import choose_template
-from support.femurs import build, built, femur, mirrored
+from anatomykit.shape_model.training import TrainingSet
+from support.femurs import LANDMARK_NAMES, build, built, femur, landmarks, part, posed, upright
+
+
+def sizes(model):
+    return np.array([model.instance(scores).size for scores in model.scores])
+
+
+def vertebra(seed):
+    """A bone with a plane of symmetry."""
+    width, spine = np.random.default_rng(seed).uniform(0.85, 1.15, 2)
+    wings = [capsule([0, -15, 5], [side * 38 * width, -22, 12], 7, 5) for side in (-1, 1)]
+    parts = [ellipsoid([0, 5, 0], [22 * width, 17, 13]), capsule([0, -10, 0], [0, -48 * spine, -16], 7, 4), *wings]
+    mesh = isosurface(blend(parts, 1.5), [-60, -70, -30], [60, 35, 30], 3.5)
+    return mesh.moved(posed(mesh.vertices, seed))
 
 
 def test_phantom_femurs_are_closed_seeded_and_not_in_correspondence():
-    first, again, other = (bones.femur(seed, step=7) for seed in (1, 1, 2))
+    first, again, other = upright(1), bones.femur(1, step=7), upright(2)
     assert np.array_equal(first.vertices, again.vertices)
     assert len(first.vertices) != len(other.vertices)
     assert np.abs(first.area_vectors.sum(axis=0)).max() < 1e-6
     assert 300e3 < first.volume < 900e3
 
 
-def test_meshes_in_any_pose_are_each_matched_to_under_a_millimetre():
-    assert max(built().figures["residuals_mm"]) < 1
-    assert built().warnings == ()
-    model = built().model
-    areas = [model.instance(scores).face_areas.sum() for scores in model.scores]
-    assert_allclose(areas, [femur(seed).face_areas.sum() for seed in range(10)], rtol=0.04)
+def test_meshes_in_any_pose_are_each_matched_closely():
+    assert max(built().figures["residuals_mm"]) < 0.5
+    assert (built().warnings, built().figures["mirrored"], built().figures["cut"]) == ((), [], [])
+    assert_allclose(sizes(built().model), [femur(seed).size for seed in range(10)], rtol=0.02)
+    assert built().model.mean.volume > 0
 
 
-def test_a_known_stretch_becomes_the_one_main_mode():
-    bone = bones.femur(0, step=7)
-    stretched = [bone.moved(bone.vertices * [1, 1, factor]) for factor in (0.92, 1, 1.08)]
-    result = build(stretched)
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_a_known_stretch_becomes_the_one_main_mode(method):
+    stretched = [upright(0).moved(upright(0).vertices * [1, 1, factor]) for factor in (0.92, 1, 1.08)]
+    result = build(stretched, correspondence="find", method=method, levels=2)
     assert result.figures["main_modes"] == 1
     longest = result.model.instance(result.model.scores[2, :1])
-    placed = longest.moved(fit_rigid(longest.vertices, choose_template(stretched).vertices).apply(longest.vertices))
-    assert mean_surface_distance(placed, stretched[2].moved(stretched[2].vertices + bone.centroid * [0, 0, -0.08])) < 1
+    assert (
+        mean_surface_distance(
+            longest,
+            stretched[2].moved(fit_rigid(stretched[2].vertices, stretched[0].vertices).apply(stretched[2].vertices)),
+        )
+        < 1
+    )
 
 
 def test_a_model_in_metres_is_the_model_in_millimetres():
-    meshes = [femur(seed) for seed in range(3)]
-    small = build([mesh.moved(mesh.vertices / 1000) for mesh in meshes]).model
-    assert_allclose(small.mean.vertices * 1000, build(meshes).model.mean.vertices, atol=0.01)
+    meshes = [femur(seed) for seed in range(2)]
+    small = build([mesh.moved(mesh.vertices / 1000) for mesh in meshes]).model.mean
+    assert mean_surface_distance(small.moved(small.vertices * 1000), build(meshes).model.mean) < 0.05
 
 
-def test_a_template_of_loose_inward_triangles_is_welded_and_turned_out():
-    bone = femur(0)
-    loose = Mesh(bone.vertices[bone.faces[:, ::-1]].reshape(-1, 3), np.arange(bone.faces.size).reshape(-1, 3))
-    template = choose_template([loose, loose])
-    assert len(template.vertices) == len(bone.vertices)
-    assert template.volume == pytest.approx(bone.volume)
+def test_bones_of_the_other_side_are_mirrored_to_the_side_of_most():
+    result = build([mirrored(femur(0)), femur(1), mirrored(femur(2)), femur(3), femur(4)])
+    assert (result.figures["mirrored"], result.warnings) == (["Femur 0", "Femur 2"], ())
+    shape = result.model.instance(result.model.scores[1])
+    assert shape.volume > 0
+    assert mean_surface_distance(shape, femur(1)) < 0.6
 
 
-def test_a_bone_of_the_other_side_is_named():
-    warnings = build([femur(0), mirrored(femur(1)), femur(2), femur(3)]).warnings
-    assert len(warnings) == 1
-    assert "Femur 1 mirrored" in warnings[0]
+def test_a_symmetric_bone_has_no_side():
+    result = build([vertebra(seed) for seed in range(3)], side="left")
+    assert (result.model.side, result.figures["mirrored"]) == ("none", [])
+
+
+def test_another_bone_among_them_is_named():
+    other = vertebra(0)
+    [warning] = build([femur(0), femur(1), Mesh(2 * other.vertices, other.faces, "Vertebra"), femur(2)]).warnings
+    assert "fits Vertebra badly" in warning
+
+
+def test_meshes_in_correspondence_are_taken_as_they_are():
+    model = built().model
+    shapes = [model.instance(scores) for scores in model.scores[:5]]
+    given = [shape.moved(posed(shape.vertices, seed)) for seed, shape in enumerate(shapes)]
+    result = build([*given[:4], mirrored(given[4])])
+    assert result.figures["mirrored"] == ["mesh 5"]
+    for shape, scores in zip(shapes, result.model.scores, strict=True):
+        rebuilt = result.model.instance(scores).vertices
+        assert_allclose(fit_rigid(rebuilt, shape.vertices).apply(rebuilt), shape.vertices, atol=1e-6)
+    with pytest.raises(InputError, match=r"Femur 1: .* not in correspondence"):
+        build([femur(0), femur(1)], correspondence="given")
+
+
+def test_the_length_of_the_scan_does_not_become_a_mode():
+    knees = [part(seed, 0, share) for seed, share in enumerate([0.6, 0.3, 0.5, 0.4, 0.7])]
+    knees[2] = mirrored(knees[2])
+    result = build(knees)
+    shares = sizes(result.model) / [femur(seed).size for seed in range(5)]
+    assert np.ptp(shares) < 0.1 * shares.mean()
+    assert sizes(result.model)[1] == pytest.approx(knees[1].size, rel=0.05)
+    assert (len(result.figures["cut"]), result.figures["mirrored"], result.warnings) == (5, ["Femur 2"], ())
+
+
+def test_one_cut_bone_among_whole_ones_is_named_as_the_limit():
+    [warning] = build([femur(0), part(1, 0.4, 1), femur(2)]).warnings
+    assert "cut ends of Femur 1" in warning
+
+
+def test_bones_with_no_part_in_common_are_refused():
+    with pytest.raises(InputError, match=r"no part in common.*Femur 1, Femur 2"):
+        build([femur(0), part(1, 0, 0.3), part(2, 0.7, 1)])
+
+
+def test_landmarks_find_their_bones_and_keep_no_private_label():
+    assert built().model.landmarks.names.tolist() == LANDMARK_NAMES.tolist()
+    private = [
+        Landmarks(np.array([*LANDMARK_NAMES[:3], f"patient{seed}-1"]), landmarks(seed).points) for seed in (0, 1)
+    ]
+    assert build([femur(0), femur(1)], private).model.landmarks.names.tolist() == LANDMARK_NAMES[:3].tolist()
+    with pytest.raises(InputError, match="Landmarks 1: its points do not lie on Femur 0"):
+        build([femur(0), femur(1)], [landmarks(1), landmarks(0)])
 
 
 @pytest.mark.parametrize(
@@ -81,4 +149,4 @@ def test_a_build_can_be_cancelled_while_it_deforms():
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        build_model([femur(0), femur(1)], femur(0), BuildSettings(levels=1), Progress(cancel))
+        build_model(TrainingSet((femur(0), femur(1))), femur(0), (), BuildSettings(), Progress(cancel))

@@ -1,33 +1,58 @@
-"""Neither job has a host stage: nothing large leaves the device before the result."""
+"""No job has a host stage: nothing large leaves the device before the result."""
 
+import pytest
 from numpy.testing import assert_allclose
 
 from anatomykit.compute.devices import run_method
-from anatomykit.geometry.cloud import PointCloud
+from anatomykit.geometry.distances import mean_surface_distance
+from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.build import build_model
+from anatomykit.shape_model.evaluation import evaluate_model
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.shape_model.settings import BuildSettings, EvaluateSettings, FitSettings
+from anatomykit.shape_model.specimen import Specimen
+from anatomykit.shape_model.training import TrainingSet
 from support.device import gpu_variants
-from support.femurs import built, femur
+from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
+
+
+def on_both(gpu, job, inputs, kind, most_waits, **settings):
+    with gpu(host_stages=()) as device:
+        found = run_method(job, inputs, kind(device="gpu", **settings))
+    assert found.device == "gpu"
+    assert device.waits <= most_waits
+    return found, run_method(job, inputs, kind(device="cpu", **settings))
 
 
 @gpu_variants
-def test_a_model_built_on_the_gpu_is_the_cpus(gpu):
-    inputs = [femur(seed) for seed in range(3)], femur(0)
-    with gpu(host_stages=()):
-        found = run_method(build_model, inputs, BuildSettings(levels=2, device="gpu"))
-    expected = run_method(build_model, inputs, BuildSettings(levels=2, device="cpu"))
-    assert found.device == "gpu"
-    assert_allclose(found.model.mean.vertices, expected.model.mean.vertices, atol=0.5)
-    assert_allclose(found.model.scores, expected.model.scores, atol=2)
+@pytest.mark.parametrize(("method", "count", "waits"), [("default", 4, 330), ("published", 2, 260)])
+def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, waits):
+    inputs = TrainingSet(tuple(map(femur, range(count)))), femur(0), [landmarks(1)]
+    found, expected = (
+        each.model for each in on_both(gpu, build_model, inputs, BuildSettings, waits, method=method, levels=2)
+    )
+    assert mean_surface_distance(found.mean, expected.mean) < 0.2
+    assert_allclose(found.variances**0.5, expected.variances**0.5, rtol=0.1)
 
 
 @gpu_variants
-def test_a_fit_on_the_gpu_is_the_cpus(gpu):
-    inputs = built().model, PointCloud(probe(femur(20), 300, 0.5))
-    with gpu(host_stages=()):
-        found = run_method(fit_model, inputs, FitSettings(device="gpu"))
-    expected = run_method(fit_model, inputs, FitSettings(device="cpu"))
-    assert found.device == "gpu"
-    assert_allclose(found.surface.vertices, expected.surface.vertices, atol=0.1)
+@pytest.mark.parametrize(
+    ("method", "specimen", "waits"),
+    [
+        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), 105),
+        ("default", lambda: Specimen(landmarks(20).points.repeat(2, axis=0), labels=LANDMARK_NAMES.repeat(2)), 110),
+        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), 150),
+        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), 950),
+    ],
+    ids=["points", "landmarks", "surface", "published"],
+)
+def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen, waits):
+    found, expected = on_both(gpu, fit_model, (built().model, specimen()), FitSettings, waits, method=method)
+    assert mean_surface_distance(found.surface, expected.surface) < 0.1
+
+
+@gpu_variants
+def test_an_evaluation_on_the_gpu_is_the_cpus(gpu):
+    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, 10)
+    assert_allclose(list(found.curves.values()), list(expected.curves.values()), rtol=1e-3)

@@ -1,80 +1,159 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.errors import InputError
-from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.distances import mean_surface_distance
-from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.rigid import Rigid, rotations_by
+from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.settings import FitSettings
-from support.femurs import built, femur, mirrored
+from anatomykit.shape_model.specimen import Specimen
+from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
 
 
-def fit(points, **settings):
-    return fit_model(built().model, PointCloud(points, name="Probe"), FitSettings(**settings))
+def fit(points, labels=(), **settings):
+    return fit_model(built().model, Specimen(points, "Probe", np.array(labels, str)), FitSettings(**settings))
 
 
-@pytest.mark.parametrize("seed", [20, 21, 22])
-def test_an_unseen_femur_is_recovered_from_any_pose(seed):
-    result = fit(probe(femur(seed), 100, 0.5))
-    assert mean_surface_distance(result.surface, femur(seed)) < 1.5
-    assert result.warnings == ()
+def error(result, truth):
+    return mean_surface_distance(result.surface, truth)
 
 
-def test_the_models_own_shape_and_pose_are_recovered():
-    model, pose = built().model, Rigid(rotations_by(np.array([2.0, -1, 0.5])), np.array([300.0, -40, 900]))
-    shape = model.instance(np.array([1.5, -1]) * model.variances[:2] ** 0.5)
-    truth = shape.moved(pose.apply(shape.vertices))
-    result = fit(probe(truth, 400, 0), mu=1)
-    assert_allclose(result.figures["standard_deviations"][:2], [1.5, -1], atol=0.1)
-    assert_allclose(result.pose.apply(model.instance(result.coefficients).vertices), truth.vertices, atol=1)
+def distances(points, surface):
+    return SurfaceIndex(surface.vertices, surface.faces).closest(points).distances
 
 
-def test_the_mahalanobis_term_beats_mu_of_one_on_sparse_noisy_points():
-    # The median, because so few points sometimes suit a wrong pose whatever mu is.
-    def median_error(**settings):
-        fits = {seed: fit(probe(femur(seed), 20, 2, seed), variance=100, **settings) for seed in range(20, 29)}
-        return np.median([mean_surface_distance(result.surface, femur(seed)) for seed, result in fits.items()])
-
-    assert median_error() < 0.9 * median_error(mu=1)
-
-
-def test_mu_means_the_same_in_metres():
-    model, points = built().model, probe(femur(20), 40, 1)
-    small = ShapeModel(model.mean.moved(model.mean.vertices / 1e3), model.modes, model.variances / 1e6, model.scores)
-    found = fit_model(small, PointCloud(points / 1e3), FitSettings())
-    assert_allclose(found.surface.vertices * 1e3, fit(points).surface.vertices, atol=0.01)
+@pytest.mark.parametrize(
+    ("seed", "count", "limit"), [(20, 50, 1), (21, 200, 0.55), (22, 700, 0.4), (23, 200_000, 0.35)]
+)
+def test_an_unseen_femur_is_recovered_from_any_pose(seed, count, limit):
+    result = fit(probe(femur(seed), count, 0.5))
+    assert error(result, femur(seed)) < limit
+    assert (result.warnings, result.figures["side"]) == ((), "right")
 
 
-def test_mu_of_zero_keeps_the_mean_shape():
-    assert not fit(probe(femur(20), 40, 1), mu=0).coefficients.any()
+def test_the_pose_and_coefficients_give_back_the_fitted_shape():
+    model, result = built().model, fit(probe(mirrored(femur(3)), 300, 0.1))
+    assert_allclose(result.figures["standard_deviations"][:3], (model.scores[3] / model.variances**0.5)[:3], atol=0.25)
+    rebuilt = apply_affine(result.pose, model.instance(result.coefficients).vertices)
+    assert np.linalg.norm(rebuilt - result.surface.vertices, axis=1).mean() < 0.8
 
 
-def test_a_reached_threshold_ends_the_fit():
+def test_stray_points_are_counted_and_change_little():
+    points = probe(femur(20), 120, 0.5)
+    strays = probe(femur(20).moved(femur(20).vertices + 15 * femur(20).vertex_normals), 12, 0, seed=1)
+    result = fit(np.concatenate([points, strays, [[9000, 0, 0]]]))
+    assert result.figures["stray_points"] == pytest.approx(13, abs=1)
+    assert error(result, femur(20)) < 1.15 * error(fit(points), femur(20))
+
+
+@pytest.mark.parametrize("shares", [(0, 1), (0.8, 1), (0, 0.25)])
+def test_a_bone_of_the_other_side_is_fitted_as_one(shares):
+    result = fit(probe(mirrored(part(21, *shares)), 100, 0.3))
+    assert (result.figures["side"], result.warnings) == ("left", ())
+    assert result.surface.volume > 0
+    assert error(result, mirrored(femur(21))) < 6
+
+
+def test_a_given_side_is_obeyed_and_a_wrong_one_doubted():
+    result = fit(probe(mirrored(femur(20)), 100, 0.5), side="right")
+    assert result.figures["side"] == "right"
+    assert result.warnings
+    unlabelled = dataclasses.replace(built().model, side="unknown")
+    with pytest.raises(InputError, match="built without a side"):
+        fit_model(unlabelled, Specimen(probe(femur(20), 30, 0.5)), FitSettings(side="left"))
+
+
+def test_points_on_the_shaft_alone_say_that_they_cannot_tell_the_side():
+    assert any("cannot tell which side" in warning for warning in fit(probe(part(20, 0.4, 0.6), 30, 0.5)).warnings)
+
+
+@pytest.mark.parametrize(("units", "factor"), [("m", 1000), ("cm", 10), ("in", 25.4), ("um", 0.001)])
+def test_other_units_are_refused_with_their_factor_and_fitted_once_named(units, factor):
     points = probe(femur(20), 60, 0.5)
-    assert fit(points, threshold=10).figures["iterations"] == 1 < fit(points).figures["iterations"]
+    with pytest.raises(InputError, match=f"Probe: .*a factor of {factor:g}; set units to {units},"):
+        fit(points / factor)
+    assert_allclose(
+        fit(points / factor, units=units).surface.vertices * factor, fit(points).surface.vertices, atol=0.05
+    )
+
+
+def test_a_small_patch_is_not_taken_for_centimetres():
+    head = probe(femur(20), 3000, 0.3)
+    head = head[np.linalg.norm(head - landmarks(20).points[0], axis=1) < 45][:60]
+    assert fit(head).figures["rms_residual_mm"] < 0.6
+
+
+@pytest.mark.parametrize("shares", [(0, 1), (0.5, 1)])
+def test_a_free_scale_fits_a_scan_that_has_no_units(shares):
+    result = fit(probe(part(20, *shares), 128, 0.3) / 137, units="free")
+    assert distances(probe(part(20, *shares), 500, 0), result.surface.moved(result.surface.vertices * 137)).mean() < 0.7
+    assert result.figures["millimetres_per_unit"] == pytest.approx(137, rel=0.2)
+
+
+def test_the_offset_puts_the_bone_under_the_points():
+    bone = femur(20)
+    points = probe(bone.moved(bone.vertices + 3 * bone.vertex_normals), 128, 0.3)
+    result = fit(points, offset=3)
+    assert error(result, bone) < 0.6 < 2 < error(fit(points), bone)
+    assert result.figures["mean_residual_mm"] < 0.5
+
+
+def test_the_noise_is_estimated_unless_it_is_given():
+    points = probe(femur(20), 300, 1.5)
+    assert fit(points).figures["noise_mm"] == pytest.approx(1.5, rel=0.2)
+    assert error(fit(points, noise=1.5), femur(20)) < 0.85 * error(fit(points, noise=0), femur(20))
+
+
+def test_the_band_holds_the_true_surface_and_widens_away_from_the_points():
+    held = []
+    for seed in range(20, 26):
+        result = fit(probe(part(seed, 0, 0.25 if seed % 2 else 1), 80, 0.5))
+        held.append((distances(result.surface.vertices, femur(seed)) < result.band).mean())
+    assert 0.9 < np.mean(held) < 0.995
+    assert result.band[result.is_missing].mean() > 3 * result.band[~result.is_missing].mean()
+
+
+def test_following_the_marker_beats_random_probing():
+    bone, at_random = femur(20), probe(femur(20), 30, 0.5)
+    guided, index = at_random[:18], SurfaceIndex(bone.vertices, bone.faces)
+    for noise in np.random.default_rng(0).normal(0, 0.5, (12, 3)):
+        guided = np.concatenate([guided, index.closest(fit(guided, side="right").next_point[None]).points + noise])
+    assert error(fit(guided), bone) < error(fit(at_random), bone)
+
+
+def test_named_landmarks_settle_the_pose_of_ten_points():
+    named, plain = [], []
+    for seed in range(20, 24):
+        points = np.concatenate([landmarks(seed).points, probe(femur(seed), 6, 0.5, seed)])
+        named.append(error(fit(points, [*np.char.upper(LANDMARK_NAMES), *[""] * 6]), femur(seed)))
+        plain.append(error(fit(points), femur(seed)))
+    assert max(named) < 2
+    assert np.mean(named) < 0.85 * np.mean(plain)
+
+
+def test_landmarks_land_on_a_fragment_and_are_flagged_where_it_is_missing():
+    knee = part(20, 0, 0.6)
+    result = fit_model(built().model, Specimen.of(PolyMesh.of_mesh(knee)), FitSettings())
+    assert result.is_reconstructed.tolist() == [True, True, False, False]
+    assert distances(result.landmarks.points[2:], knee).max() < 1e-6
+    assert (np.linalg.norm(result.landmarks.points - landmarks(20).points, axis=1) < [25, 25, 4, 4]).all()
+    assert result.surface.vertex_areas[result.is_missing].sum() == pytest.approx(part(20, 0.6, 1).size ** 2, rel=0.15)
+
+
+def test_points_on_no_bone_are_doubted():
+    assert fit(np.random.default_rng(0).uniform(0, [300, 150, 100], (100, 3))).warnings
 
 
 def test_points_that_a_scanner_missed_change_nothing():
     points = probe(femur(20), 60, 0.5)
     assert np.array_equal(fit(np.insert(points, 7, np.nan, axis=0)).surface.vertices, fit(points).surface.vertices)
-
-
-def test_points_on_one_end_are_placed_there_with_a_warning():
-    bone = femur(0)
-
-    end = Mesh(bone.vertices, bone.faces[np.linalg.norm(bone.face_centres, axis=1) < 130])  # Its knee is at 0.
-    result = fit(probe(end, 100, 0.5))
-    assert mean_surface_distance(result.surface, bone) < 6
-    assert any("span only" in warning for warning in result.warnings)
-
-
-def test_a_whole_bone_of_the_other_side_is_doubted():
-    assert any("side" in warning for warning in fit(probe(mirrored(femur(20)), 200, 0.5)).warnings)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +163,7 @@ def test_a_whole_bone_of_the_other_side_is_doubted():
         (lambda points: points * np.nan, "it has 0"),
         (lambda points: points[:, :1] * [1, 2, 3], "one line"),
         (lambda points: points * 0, "one line"),
-        (lambda points: points / 1000, "same units"),
-        (lambda points: points * 10, "same units"),
+        (lambda points: points * 3, "same units"),
     ],
 )
 def test_unusable_points_are_refused_by_name(spoil, message):

@@ -9,8 +9,12 @@ from anatomykit.geometry.archive import Archive
 from anatomykit.geometry.distances import mean_surface_distance
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.bones import probe
-from anatomykit.scene import archives, bundles, markups, models, volumes
+from anatomykit.phantoms.implicit import capsule, ellipsoid
+from anatomykit.scene import archives, bundles, markups, models, segments, tables, transforms, volumes
+from anatomykit.scene.logic import reporting_to
+from anatomykit.scene.nodes import Segment, nodes_in
 from anatomykit.scene.startup import private_scene
 from ShapeModelFitting import ShapeModelFittingLogic
 from support.femurs import built, femur
@@ -40,43 +44,93 @@ def model(scene):
     return archives.add_archive(scene, built().model.to_archive(), "Femurs")
 
 
-@pytest.mark.parametrize("kind", PARENT_KINDS)
-def test_a_build_sees_its_meshes_in_the_world_and_leaves_them_alone(scene, kind):
-    meshes = [femur(seed) for seed in range(2)]
-    nodes, hardened = [add_mesh(scene, mesh) for mesh in meshes], []
-    for node, mesh in zip(nodes, meshes, strict=True):
-        world = put_under(parent_transform(scene, kind, mesh.vertices), node, mesh.vertices)
-        hardened.append(add_mesh(scene, mesh.moved(world)))
+def test_a_build_sees_its_meshes_in_the_world_and_leaves_them_alone(scene):
+    meshes = [femur(seed) for seed in range(len(PARENT_KINDS))]
+    nodes, worlds = [add_mesh(scene, mesh) for mesh in meshes], []
+    for node, mesh, kind in zip(nodes, meshes, PARENT_KINDS, strict=True):
+        worlds.append(mesh.moved(put_under(parent_transform(scene, kind, mesh.vertices), node, mesh.vertices)))
     before = [fingerprint(node) for node in nodes]
-    found, expected = (ShapeModelFittingLogic().build(inputs, levels=1) for inputs in (nodes, hardened))
-    assert_allclose(vertices(found.mean), vertices(expected.mean), atol=0.01)
+    logic = ShapeModelFittingLogic()
+    outputs = logic.build(nodes)
+    shapes, table = logic.readModel(outputs.model), tables.read_table(outputs.subjects)
+    assert_allclose([shapes.instance(row).size for row in shapes.scores], [mesh.size for mesh in worlds], rtol=0.02)
+    assert table["name"].tolist() == [mesh.name for mesh in meshes]
     assert [fingerprint(node) for node in nodes] == before
 
 
 @pytest.mark.parametrize("kind", PARENT_KINDS)
-@pytest.mark.parametrize("add", [markups.add_markups, models.add_model], ids=["markups", "cloud"])
-def test_a_fit_sees_its_points_in_the_world_and_leaves_them_alone(scene, model, kind, add):
-    points = probe(femur(20), 60, 0.5)
-    node = add_points(scene, points, add)
-    hardened = add_points(scene, put_under(parent_transform(scene, kind, points), node, points), add)
+def test_a_fit_sees_its_points_in_the_world_and_leaves_them_alone(scene, model, kind):
+    points, logic = probe(femur(20), 60, 0.5), ShapeModelFittingLogic()
+    node = add_points(scene, points)
+    hardened = add_points(scene, put_under(parent_transform(scene, kind, points), node, points), models.add_model)
     before = fingerprint(model), fingerprint(node)
-    found, expected = (ShapeModelFittingLogic().fit(model, source).surface for source in (node, hardened))
-    assert_allclose(vertices(found), vertices(expected), atol=0.01)
-    assert (found.GetName(), found.GetParentTransformNode(), found.GetDisplayVisibility()) == ("Probe fitted", None, 1)
+    found, expected = (models.read_mesh(logic.fit(model, source).surface) for source in (node, hardened))
+    assert_allclose(found.vertices, expected.vertices, atol=0.01)
+    assert found.volume > 0
     assert (fingerprint(model), fingerprint(node)) == before
 
 
-def test_label_maps_give_one_model_however_their_voxels_are_stored(scene):
-    spacing = np.array([3.0, 2, 1.5])
-    places = (np.moveaxis(np.indices((24, 30, 30)), 0, -1) - [12, 15, 15]) * spacing
-    eggs = [((places / [length, 20, 13]) ** 2).sum(axis=-1) + places.sum(axis=-1) / 90 < 1 for length in (22, 27)]
-    images = [moved(Image(egg * np.uint8(3), np.diag([*spacing, 1])), rigid_matrix()) for egg in eggs]
-    means = []
-    for store in (lambda image: image, restored):
-        nodes = [volumes.add_volume(scene, store(image), "Egg", labels=True) for image in images]
-        means.append(models.read_mesh(ShapeModelFittingLogic().build(nodes, vertices=400, levels=1, label=3).mean))
-    assert mean_surface_distance(*means) < 0.3
-    assert len(means[0].vertices) == pytest.approx(400, abs=10)
+def test_a_fit_follows_a_tracked_reference_even_if_that_moves_meanwhile(scene, model):
+    points, reference = add_points(scene, probe(femur(20), 80, 0.5)), transforms.add_transform(scene, np.eye(4), "Ref")
+    points.SetAndObserveTransformNodeID(reference.GetID())
+    logic = ShapeModelFittingLogic()
+    logic.runner = reporting_to(
+        lambda *_: reference.SetMatrixTransformToParent(transforms.to_vtk_matrix(rigid_matrix()))
+    )
+    outputs, truth = logic.fit(model, points), femur(20).moved(apply_affine(rigid_matrix(), femur(20).vertices))
+    assert mean_surface_distance(models.read_mesh(outputs.surface), truth) < 0.8
+    assert {node.GetParentTransformNode() for node in nodes_in(outputs)} == {reference}
+    mean = add_mesh(scene, built().model.mean)
+    mean.SetAndObserveTransformNodeID(outputs.pose.GetID())
+    assert mean_surface_distance(models.read_mesh(mean), truth) < 4
+
+
+def test_a_refit_changes_the_same_nodes_and_skips_unplaced_points(scene, model):
+    logic, probed = ShapeModelFittingLogic(), probe(femur(20), 60, 0.5)
+    points = add_points(scene, probed[:30])
+    first = logic.fit(model, points)
+    for point in [*probed[30:], (500, 500, 500)]:
+        points.AddControlPoint(point)
+    points.UnsetNthControlPointPosition(60)
+    before = node_ids(scene)
+    second = logic.refit(first, model, points)
+    assert (node_ids(scene), second.surface, second.figures["stray_points"]) == (before, first.surface, 0)
+    assert_allclose(vertices(second.surface), vertices(logic.fit(model, add_points(scene, probed)).surface))
+
+
+def test_landmarks_placed_on_the_mean_are_carried(scene, model):
+    logic, points = ShapeModelFittingLogic(), add_points(scene, probe(femur(20), 60, 0.5))
+    tip = markups.add_markups(
+        scene, PolyMesh(built().model.mean.vertices[[5]], point_data={"label": np.array(["Tip"])}), "Mine"
+    )
+    outputs = logic.fit(model, points, tip)
+    assert outputs.landmarks.GetNthControlPointLabel(0) == "Tip"
+    assert_allclose(
+        slicer.util.arrayFromMarkupsControlPoints(outputs.landmarks), vertices(outputs.surface)[[5]], atol=1e-4
+    )
+    with pytest.raises(InputError, match="Probe: landmarks must lie on the model's mean"):
+        logic.fit(model, points, points)
+
+
+def test_cut_hollow_label_maps_with_islands_give_a_model_of_the_outside(scene):
+    places = (np.moveaxis(np.indices((44, 32, 90)), 0, -1) - [22, 16, 14]) * 1.5
+    sources = []
+    for radius, length in (11, 60), (12, 88), (13, 74):
+        shaft, knob = capsule([0, 0, 0], [0, 0, 300], radius, radius), ellipsoid([8, 0, 0], [20, 16, 15])
+        depth = -np.minimum(shaft(places), knob(places))
+        voxels = ((depth > 0) & (depth < 4))[:, :, :length]
+        voxels[:2, :2, 40:42] = True
+        image = moved(Image(voxels * np.uint8(3), np.diag([1.5, 1.5, 1.5, 1])), rigid_matrix())
+        sources.append(volumes.add_volume(scene, restored(image), "Bone", labels=True))
+    sources[2] = Segment(segments.add_segmentation(scene, image, "Bones", {3: "Bone"}), "Bone")
+    logic = ShapeModelFittingLogic()
+    outputs = logic.build(sources, vertices=600)
+    assert (len(outputs.figures["cut"]), outputs.warnings) == (3, ())
+    shapes = logic.readModel(outputs.model)
+    sizes = [shapes.instance(row).size for row in shapes.scores]
+    assert max(sizes) < 1.15 * min(sizes) < 1.15 * 95
+    fitted = logic.fit(outputs.model, sources[0])
+    assert fitted.figures["rms_residual_mm"] < 0.5
 
 
 def test_a_model_survives_in_a_saved_scene(scene, model, tmp_path):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,12 +9,20 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 from sklearn.decomposition import PCA
 
+from anatomykit.compute.dense import whitener
 from anatomykit.errors import InputError
 from anatomykit.geometry.archive import Archive
+from anatomykit.geometry.distances import mean_surface_distance
+from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.alternation import solve_deviations
+from anatomykit.shape_model.evaluation import evaluate_model
+from anatomykit.shape_model.fit import fit_model
 from anatomykit.shape_model.freeform import spline_basis
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.statistics import align_shapes, principal_components
+from anatomykit.shape_model.settings import EvaluateSettings, FitSettings
+from anatomykit.shape_model.specimen import Specimen
+from anatomykit.shape_model.statistics import align_shapes, principal_components, same_person
+from support.femurs import built, femur
 
 FACES = np.arange(30).reshape(10, 3)
 seeds = st.integers(0, 10_000)
@@ -67,25 +77,69 @@ def test_spline_weights_sum_to_one_and_reproduce_an_affine_map(seed, spacing):
     assert_allclose(basis @ np.linalg.lstsq(basis, mapped)[0], mapped, atol=1e-6)
 
 
+def test_two_bones_of_one_person_are_left_out_together():
+    strangers = np.random.default_rng(0).normal(size=(8, 90))
+    shapes = np.concatenate([strangers, strangers[:3] + 0.3 * strangers[3:6, ::-1]])
+    assert np.argwhere(np.triu(same_person(shapes), 1)).tolist() == [[0, 8], [1, 9], [2, 10]]
+
+
+def test_the_evaluation_agrees_with_its_definitions():
+    shapes = np.random.default_rng(1).normal(size=(7, 30, 3))
+    curves, rows = (
+        evaluate_model(principal_components(shapes, FACES), EvaluateSettings(samples=2000)).curves,
+        shapes.reshape(7, -1),
+    )
+
+    def distance(differences):
+        return np.linalg.norm(differences.reshape(*differences.shape[:-1], 30, 3), axis=-1).mean(axis=-1)
+
+    oracles = [PCA(3).fit(np.delete(rows, left_out, axis=0)) for left_out in range(7)]
+    rebuilt = [oracle.inverse_transform(oracle.transform([row]))[0] for oracle, row in zip(oracles, rows, strict=True)]
+    assert curves["generalisation_mm"][2] == pytest.approx(distance(rows - rebuilt).mean(), rel=1e-4)
+    oracle = PCA(3).fit(rows)
+    assert curves["compactness_percent"][2] == pytest.approx(100 * oracle.explained_variance_ratio_.sum())
+    drawn = oracle.inverse_transform(np.random.default_rng(2).normal(size=(2000, 3)) * oracle.explained_variance_**0.5)
+    assert curves["specificity_mm"][2] == pytest.approx(distance(drawn[:, None] - rows).min(axis=1).mean(), rel=0.03)
+
+
+def test_a_whitener_inverts_its_covariance():
+    rows = np.random.default_rng(0).normal(size=(20, 30))
+    root = whitener(rows @ rows.T)
+    assert_allclose(root.T @ root, np.linalg.inv(rows @ rows.T), atol=1e-10)
+
+
 def test_a_stored_model_is_the_same_model():
-    model = principal_components(random_shapes(0), FACES)
+    model = built().model
     loaded = ShapeModel.from_archive(Archive.from_bytes(model.to_archive().to_bytes(), "model.npz"))
-    assert_allclose(loaded.instance(loaded.scores[2]).vertices, random_shapes(0)[2], atol=1e-5)
-    assert_allclose(loaded.variances, model.variances)
+    assert_allclose(loaded.instance(loaded.scores[2]).vertices, model.instance(model.scores[2]).vertices, atol=1e-4)
+    assert np.array_equal(loaded.prior.terms, model.prior.terms)
+    assert (loaded.side, loaded.landmarks.names.tolist()) == ("right", model.landmarks.names.tolist())
+
+
+def test_a_model_of_format_version_1_still_fits():
+    content = Path(__file__).with_name("femurs_version_1.npz").read_bytes()
+    model = ShapeModel.from_archive(Archive.from_bytes(content, "stored"))
+    result = fit_model(model, Specimen(probe(femur(20), 100, 0.5)), FitSettings())
+    assert mean_surface_distance(result.surface, femur(20)) < 2
+    assert result.figures["side"] == "right"
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("key", "damage"),
     [
-        {"faces": FACES + 1},
-        {"faces": FACES.astype(float)},
-        {"variances": np.zeros(7)},
-        {"variances": np.ones(3)},
-        {"mean": np.ones(90)},
-        {"scores": np.array("text")},
+        ("faces", lambda faces: faces + 1),
+        ("faces", lambda faces: faces.astype(float)),
+        ("variances", lambda variances: 0 * variances),
+        ("variances", lambda variances: variances[1:]),
+        ("mean", np.ravel),
+        ("scores", lambda _: np.array("text")),
+        ("prior_terms", lambda terms: terms[1:]),
+        ("prior_reaches", lambda reaches: reaches[::-1]),
+        ("landmarks", lambda points: points[1:]),
+        ("side", lambda _: np.array("up")),
     ],
 )
-def test_a_damaged_model_is_refused_by_name(damage):
-    sound = principal_components(random_shapes(0), FACES).to_archive()
+def test_a_damaged_model_is_refused_by_name(key, damage):
+    sound = built().model.to_archive()
     with pytest.raises(InputError, match=r"model\.npz: this shape model is damaged"):
-        ShapeModel.from_archive(Archive(sound.kind, 1, {**sound.arrays, **damage}, "model.npz"))
+        ShapeModel.from_archive(Archive(sound.kind, 1, {**sound.arrays, key: damage(sound[key])}, "model.npz"))

@@ -18,6 +18,8 @@ _TRIAL_SLACKS = (0.008, 0.004, 0.002)
 _MOST_TRIALS, _HOPELESS = 8, 20
 #: After its first rounds, a trial that is this far behind is dropped.
 _BEHIND = 12
+#: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
+_SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,26 @@ class Hypothesis:
     is_mirrored: bool
 
 
-def weigh(
-    fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Progress, most: int = _MOST_TRIALS
-) -> list[Hypothesis]:
+def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Progress) -> list[Hypothesis]:
     """The distinct ways in which the points can lie on the bone, likeliest first."""
     progress("Searching for the pose", 0)
     few = probing.first(TRIAL_POINTS)
-    candidates = _candidates(fitter, few, sides)
+    trials = _tried(fitter, few, _candidates(fitter, few, sides), _MOST_TRIALS)
+    best = trials[0].estimate
+    assert best.trust is not None
+    if (best.novelty > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
+        progress("Searching harder for the pose", 0.3)
+        trials += _tried(fitter, few, _candidates(fitter, few, sides, _MORE_EFFORT), _MOST_TRIALS)
+    return _distinct(sorted(trials, key=lambda trial: trial.cost), few.points)
+
+
+def cost_at_scale(fitter: Fitter, probing: Probing, sides: tuple[int, ...], scale: float) -> float:
+    """The cost of points that were multiplied by `scale`, less the gain that shrinking their residuals gives."""
+    few = probing.first(TRIAL_POINTS)
+    return _tried(fitter, few, _candidates(fitter, few, sides), 2)[0].cost - len(few.points) * math.log(scale)
+
+
+def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> list[Hypothesis]:
     costs, is_mirrored = download((candidates.costs, candidates.is_mirrored))
     order = np.argsort(costs)
     hopeful = [number for number in order[:most].tolist() if costs[number] < costs.min() + _HOPELESS]
@@ -46,7 +61,6 @@ def weigh(
         for number, each in ((number, candidates[number]) for number in hopeful)
     ]
     for done, slack in enumerate(_TRIAL_SLACKS):
-        progress("Comparing poses", (1 + done / len(_TRIAL_SLACKS)) / 2)
         estimates = [fitter.refine(few, trial.estimate, slack) for trial in trials]
         costs = download(namespace(few.points).stack([estimate.cost for estimate in estimates]))
         trials = [
@@ -54,23 +68,20 @@ def weigh(
             for number in np.argsort(costs).tolist()
             if done == 0 or costs[number] < costs.min() + _BEHIND
         ]
-    return _distinct(trials, few.points)
+    return trials
 
 
-def cost_in_own_units(best: Hypothesis, scale: float, count: int) -> float:
-    """A cost that can be compared between scales, since shrinking the points shrinks their residuals too."""
-    return best.cost - min(count, TRIAL_POINTS) * math.log(scale)
-
-
-def _candidates(fitter: Fitter, probing: Probing, sides: tuple[int, ...]) -> Candidates:
+def _candidates(fitter: Fitter, probing: Probing, sides: tuple[int, ...], effort: int = 1) -> Candidates:
     if probing.named is None or probing.landmarks is None:
-        return fitter.search.anywhere(probing.points, sides)
+        return fitter.search.anywhere(probing.points, sides, effort)
     xp, named, aims = namespace(probing.points), probing.named, probing.landmarks.blend(fitter.shape.vertices)
     flips = xp.asarray(np.array([np.diag([1, 1, side]) for side in sides], np.float32))
     fitted = fit_rigid(named @ flips, aims)
     starts = Rigid(fitted.rotation @ flips, fitted.translation)
     # One or two landmarks, or several in a row, leave a turn open, and then only choose among the search's poses.
-    found = fitter.search.from_poses(probing.points, starts).joined(fitter.search.anywhere(probing.points, sides))
+    found = fitter.search.from_poses(probing.points, starts).joined(
+        fitter.search.anywhere(probing.points, sides, effort)
+    )
     misses = found.poses.apply(named) - aims
     penalties = dot(misses, misses).sum(axis=1) / (2 * (3 * LANDMARK_ERROR) ** 2)
     return Candidates(found.poses, found.deviations, found.costs + penalties)

@@ -27,3 +27,10 @@ def pose_slopes(arms: Array, directions: Array) -> Array:
     """How far points at `arms` from a pivot move along `directions`, (n, 6), per unit of `POSE_FREEDOM`."""
     xp = namespace(arms)
     return xp.concatenate([POSE_FREEDOM[0] * xp.cross(arms, directions), POSE_FREEDOM[1] * directions], axis=1)
+
+
+def leading_modes(terms: Array, most: int) -> Array:
+    """The few displacements, (n, 3, most), that hold most of the covariance of these independent ones, (n, 3, c)."""
+    rows = terms.reshape(-1, terms.shape[2])
+    mixtures = namespace(terms).linalg.eigh(rows.T @ rows)[1][:, ::-1][:, :most].copy()
+    return (rows @ mixtures).reshape(len(terms), 3, -1)

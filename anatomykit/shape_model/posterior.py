@@ -16,9 +16,9 @@ from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.geometry.vectors import dot, unit
 from anatomykit.shape_model.frames import Frame
-from anatomykit.shape_model.kernels import POSE_FREEDOM, gaussian, pose_slopes, squared_distances
+from anatomykit.shape_model.kernels import POSE_FREEDOM, gaussian, leading_modes, pose_slopes, squared_distances
 from anatomykit.shape_model.prior import Prior
-from anatomykit.shape_model.search import PoseSearch
+from anatomykit.shape_model.search import SEARCH_MODES, PoseSearch
 from anatomykit.shape_model.sites import Sites
 
 #: The noise that is assumed until the points show otherwise, and how many points that guess is worth.
@@ -30,6 +30,8 @@ _USUAL_STRAYS, _STRAY_GUESS_WEIGHT, _STRAY_RANGE = 0.02, 20, 0.12
 #: The degrees of freedom of Student's t, which true points follow, as bones have spurs and pits.
 _TAIL = 6
 _LEAST_TRUST = 1e-3
+#: Before any solve, a point is trusted by how near the search left it.
+_FIRST_TOLERANCE = 0.012
 #: How far a hand-placed landmark lies from its true place, along each axis.
 LANDMARK_ERROR = 0.012
 #: Vertex-point pairs worked on at once.
@@ -90,7 +92,7 @@ class Fitter:
         self.terms = self.frame.axes.T.astype(np.float32) @ prior.terms.astype(np.float32)
         (_, self.global_terms), *self.levels = prior.levels
         self.index = SurfaceIndex(self.shape.vertices, faces)
-        self.search = PoseSearch(self.shape, self.terms[:, :, self.global_terms])
+        self.search = PoseSearch(self.shape, leading_modes(self.terms[:, :, self.global_terms], SEARCH_MODES))
 
     def sites(self, points: Array) -> tuple[Sites, Array]:
         """The closest sites on the mean, and their faces."""
@@ -116,7 +118,7 @@ class Fitter:
         noise, floor = estimate.noise_variance, self.height_variance(probing, estimate) + slack**2
         trust, spread = estimate.trust, estimate.spread
         if trust is None or spread is None:
-            trust, spread = 1 / (1 + (dot(gaps, normals) ** 2 + beside) / 0.015**2) ** 2, floor
+            trust, spread = 1 / (1 + (dot(gaps, normals) ** 2 + beside) / _FIRST_TOLERANCE**2) ** 2, floor
         variances = floor + (1 / xp.maximum(trust, _LEAST_TRUST) - 1) * spread
         rows = (
             sites.corners,

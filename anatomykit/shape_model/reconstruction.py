@@ -7,10 +7,10 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
-from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.progress import Progress
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import Hypothesis, cost_in_own_units, weigh
+from anatomykit.shape_model.hypotheses import Hypothesis, cost_at_scale, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
@@ -97,8 +97,7 @@ def scale_costs(
     fitter, costs = _fitter(model), []
     for done, scale in enumerate(scales):
         progress("Searching for the scale", done / len(scales))
-        best = weigh(fitter, _probing(fitter, observed.scaled(scale)), sides, SILENT, most=2)[0]
-        costs.append(cost_in_own_units(best, scale, len(observed.points)))
+        costs.append(cost_at_scale(fitter, _probing(fitter, observed.scaled(scale)), sides, scale))
     return costs
 
 

@@ -19,9 +19,12 @@ from anatomykit.geometry.vectors import dot, length
 from anatomykit.shape_model.kernels import squared_distances
 
 _CELL, _MARGIN_CELLS = 1 / 75, 6
-_CENTRES, _TURNS, _SCREENED_POINTS = 12, 500, 24
+_TURNS, _SCREENED_POINTS = 500, 16
+#: The most places that are tried for the points' centre, and the spacing at which there are enough.
+_CENTRES, _CENTRE_SPACING = 40, 0.04
 #: Poses that put the points within this RMS distance of each other are one answer.
 SAME_POSE = 0.035
+SEARCH_MODES = 12
 
 
 class Round(NamedTuple):
@@ -36,9 +39,12 @@ class Round(NamedTuple):
 _ANYWHERE = (
     Round(1200, 24, 0, (0.06, 0.04, 0.03)),
     Round(200, 48, 3, (0.04, 0.03, 0.02, 0.015, 0.012)),
-    Round(24, 128, 12, (0.02, 0.015, 0.012, 0.01, 0.008, 0.008)),
+    Round(24, 128, SEARCH_MODES, (0.02, 0.015, 0.012, 0.01, 0.008, 0.008)),
 )
-_ON_WHOLE = (Round(168, 48, 0, (0.08, 0.05, 0.04)), Round(12, 256, 12, (0.04, 0.03, 0.02, 0.02, 0.015, 0.015)))
+_ON_WHOLE = (
+    Round(168, 48, 0, (0.08, 0.05, 0.04)),
+    Round(12, 256, SEARCH_MODES, (0.04, 0.03, 0.02, 0.02, 0.015, 0.015)),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +73,7 @@ class PoseSearch:
 
     def __init__(self, shape: Mesh, modes: Array) -> None:
         xp = namespace(modes)
-        self._shape, self._modes = shape, xp.ascontiguousarray(modes[:, :, :12])
+        self._shape, self._modes = shape, xp.ascontiguousarray(modes)
         self._planes = xp.ascontiguousarray(xp.concatenate([shape.vertices, shape.vertex_normals], axis=1).T)
         self._normal_modes = xp.einsum("vd,vdk->kv", shape.vertex_normals, self._modes).copy()
         # A point this far to the side of its nearest vertex is still over the surface.
@@ -82,19 +88,21 @@ class PoseSearch:
         self._nearest = owners[nearest[0], nearest[1], nearest[2]].ravel()
         self._remoteness = xp.log1p((gaps.ravel().astype(np.float32) * (_CELL / 0.04)) ** 2)
 
-    def anywhere(self, points: Array, sides: tuple[int, ...]) -> Candidates:
+    def anywhere(self, points: Array, sides: tuple[int, ...], effort: int = 1) -> Candidates:
         """The best distinct poses, best first, of points in random order that may cover only a part of the shape.
 
-        `sides` holds 1 to try the shape as it is, and -1 to try its mirror image.
+        `sides` holds 1 to try the shape as it is, and -1 to try its mirror image. `effort` multiplies the poses tried.
         """
         xp = namespace(points)
         middle = points.mean(axis=0)
-        turns, centres = self._turns(points, _even_turns(), sides), self._patch_centres(points - middle)
+        turns, centres = self._turns(points, _even_turns(), sides), self._patch_centres(points - middle, effort)
         turned = turns @ (points[:_SCREENED_POINTS] - middle).T
         places = turned.transpose(1, 0, 2)[:, None] + centres.T[:, :, None, None]
-        order = xp.argsort(self._remoteness[self._cells(places)].sum(axis=-1).ravel())[: _ANYWHERE[0].poses]
+        remoteness = self._remoteness[self._cells(places)].sum(axis=-1).ravel()
+        rounds = tuple(step._replace(poses=effort * step.poses) for step in _ANYWHERE)
+        order = xp.argpartition(remoteness, min(rounds[0].poses, len(remoteness) - 1))[: rounds[0].poses]
         starts = Rigid.about(turns[order % len(turns)], middle, centres[order // len(turns)])
-        return self._narrow(points, starts, _ANYWHERE)
+        return self._narrow(points, starts, rounds)
 
     def on_whole(self, points: Array, sides: tuple[int, ...]) -> Candidates:
         """The same for points that are spread evenly over all of the shape."""
@@ -167,7 +175,7 @@ class PoseSearch:
         )
         return (x * self._counts[1] + y) * self._counts[2] + z
 
-    def _patch_centres(self, offsets: Array) -> Array:
+    def _patch_centres(self, offsets: Array, effort: int) -> Array:
         """Where the points' centre may lie: at that of the whole shape, or of a patch about as wide as they are."""
         xp = namespace(offsets)
         sites, areas, anchors = self._sites
@@ -177,13 +185,15 @@ class PoseSearch:
             centres = weights @ sites / weights.sum(axis=1, keepdims=True)
             pool.append(centres)
         centres = xp.concatenate(pool)
-        return xp.concatenate([self._shape.centroid[None], centres[farthest_points(centres, _CENTRES - 1)]])
+        centres = centres[farthest_points(centres, _CENTRES * effort)]
+        is_crowded = xp.tril(squared_distances(centres, centres) < _CENTRE_SPACING**2 / effort, -1).any(axis=1)
+        return xp.concatenate([self._shape.centroid[None], centres[~is_crowded]])
 
     @functools.cached_property
     def _sites(self) -> tuple[Array, Array, Array]:
         stride = max(len(self._shape.vertices) // 1000, 1)
         sites = self._shape.vertices[::stride].copy()
-        return sites, self._shape.vertex_areas[::stride], sites[farthest_points(sites, 48)]
+        return sites, self._shape.vertex_areas[::stride], sites[farthest_points(sites, 80)]
 
     @staticmethod
     def _turns(points: Array, turns: Array, sides: tuple[int, ...]) -> Array:

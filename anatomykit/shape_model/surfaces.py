@@ -4,7 +4,6 @@ These run on the host, before a job's arrays go to its device.
 """
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,43 +15,33 @@ from anatomykit.compute.groups import max_by, mean_by, min_by, sum_by
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.vectors import dot, length, unit
+from anatomykit.geometry.vectors import dot, length
+from anatomykit.shape_model.cuts import SMALLEST_CUT, Plane, clipped, find_cuts
 from anatomykit.shape_model.frames import inside_out
 from anatomykit.shape_model.topology import border_edges, directed_edges, with_faces
 
-#: The least area of a cut, as a share of the bone's.
-_SMALLEST_CUT = 0.002
-#: A cap's faces lie within this share of the size from one plane, and their normals within this cosine of its normal.
-_FLAT_WITHIN, _PARALLEL = 0.0005, math.cos(math.radians(2))
-#: A cut is at least this share of the cross-section that lies half its own radius deeper. A rounded end is far less.
-_STEEP = 0.45
-_TRIED_DIRECTIONS = 6
-#: A cut's rim is rounded by smoothing to about this depth, as a share of the size.
-_RIM = 0.008
 #: Volume over area to the power 1.5, above which a piece of surface encloses something.
 _ENCLOSING = 0.005
 
 
-class Plane(NamedTuple):
-    """The bone lies behind it, and `normal` points to what was cut off."""
-
-    point: Array
-    normal: Array
-
-
 class Bone(NamedTuple):
-    """`mesh` faces outward, and is open where it was cut."""
+    """`mesh` faces outward, and is open where it was cut. `closed` keeps the caps, unless they hid a cavity."""
 
     mesh: Mesh
+    closed: Mesh
     cuts: tuple[Plane, ...]
 
 
 def outer_bone(mesh: Mesh, *, detects_cuts: bool = True) -> Bone:
     """The largest piece of the mesh, with its holes filled and its cut ends opened."""
     closed, holes = _filled(_largest_piece(_tidy(mesh)))
-    cuts = _cuts(closed, holes) if detects_cuts else ()
+    cuts = find_cuts(closed, holes) if detects_cuts else ()
+    if not cuts:
+        return Bone(closed, closed, cuts)
+    opened = clipped(closed, cuts)
     # Opening a cut frees the wall of a marrow cavity that ran out through it.
-    return Bone(_largest_piece(clipped(closed, cuts)) if cuts else closed, cuts)
+    outside = _largest_piece(opened)
+    return Bone(outside, closed if outside.size > 0.95 * opened.size else outside, cuts)
 
 
 def outer_fragments(mesh: Mesh) -> Mesh:
@@ -63,10 +52,11 @@ def outer_fragments(mesh: Mesh) -> Mesh:
         mesh = inside_out(mesh)
     is_kept = np.ones(len(mesh.faces), bool)
     for piece in np.flatnonzero(pieces.areas > 0.05 * pieces.areas.max()):
-        for cut in _cuts(with_faces(mesh, pieces.of_face == piece), []):
-            is_kept &= (pieces.of_face != piece) | ((mesh.face_centres - cut.point) @ cut.normal < 0)
-    mesh = with_faces(mesh, is_kept) if is_kept.any() else mesh
-    pieces = _Pieces(mesh)
+        for cut in find_cuts(with_faces(mesh, pieces.of_face == piece)):
+            is_kept &= (pieces.of_face != piece) | (cut.heights(mesh.face_centres) < 0)
+    if not is_kept.all() or pieces.volumes[pieces.largest] < 0:
+        mesh = with_faces(mesh, is_kept)
+        pieces = _Pieces(mesh)
     is_cavity = pieces.volumes < -_ENCLOSING * pieces.areas**1.5
     is_inside = np.zeros_like(is_cavity)
     for solid in np.flatnonzero(~is_cavity & (pieces.areas > 0.05 * pieces.areas.max())):
@@ -94,17 +84,6 @@ def sealed(mask: Image) -> Image:
         ~is_cavity[labels] & (labels > 0), 3
     )
     return mask.with_voxels(voxels)
-
-
-def clipped(mesh: Mesh, planes: tuple[Plane, ...]) -> Mesh:
-    """What lies behind all the planes, with an even, open border on each."""
-    for plane in planes:
-        mesh = with_faces(mesh, (mesh.face_centres - plane.point) @ plane.normal < 0)
-        if len(mesh.faces) == 0:
-            raise InputError("nothing of it is left between the cut ends of the bones", mesh.name)
-        heights = np.maximum((mesh.vertices - plane.point) @ plane.normal, 0)
-        mesh = mesh.moved(mesh.vertices - heights[:, None] * plane.normal)
-    return mesh
 
 
 def _tidy(mesh: Mesh) -> Mesh:
@@ -148,42 +127,5 @@ def _filled(mesh: Mesh) -> tuple[Mesh, list[Array]]:
     )
     areas = sum_by(hole, closed.face_areas[len(mesh.faces) :], len(loops))
     return closed, [
-        len(mesh.faces) + np.flatnonzero(hole == each) for each in np.flatnonzero(areas > _SMALLEST_CUT * mesh.size**2)
+        len(mesh.faces) + np.flatnonzero(hole == each) for each in np.flatnonzero(areas > SMALLEST_CUT * mesh.size**2)
     ]
-
-
-def _cuts(mesh: Mesh, holes: list[Array]) -> tuple[Plane, ...]:
-    cuts: list[Plane] = []
-    for faces in (*holes, *_flat_ends(mesh)):
-        cover = mesh.area_vectors[faces].sum(axis=0)
-        area, normal, corners = float(length(cover)), unit(cover), mesh.vertices[mesh.faces[faces].ravel()]
-        heights, level = mesh.face_centres @ normal, float((corners @ normal).min())
-        depth = (area / math.pi) ** 0.5 / 2
-        # By the divergence theorem, the faces above a plane add up to the cross-section in it.
-        section = float(mesh.area_vectors[heights > level - depth].sum(axis=0) @ normal)
-        is_an_end = heights.max() < (corners @ normal).max() + depth
-        has_a_body = heights.min() < level - depth
-        is_new = all(normal @ cut.normal < 0.9 for cut in cuts)
-        if area > max(_SMALLEST_CUT * mesh.size**2, _STEEP * section) and is_an_end and has_a_body and is_new:
-            centre = corners.mean(axis=0)
-            cuts.append(Plane(centre + normal * (level - _RIM * mesh.size - centre @ normal), normal))
-    return tuple(cuts)
-
-
-def _flat_ends(mesh: Mesh) -> list[Array]:
-    """Sets of faces that lie in one plane, with nothing of the mesh beyond it."""
-    normals, ends = mesh.face_normals, []
-    # A plane's faces share one normal and one distance from the centre, so they fill one bin of these.
-    levels = dot(mesh.face_centres - mesh.centroid, normals) / mesh.size
-    keys = np.rint(np.column_stack([normals * 30, levels * 100])) @ 512.0 ** np.arange(4)
-    bins, of_face = np.unique(keys, return_inverse=True)
-    covers = sum_by(of_face, mesh.area_vectors, len(bins))
-    for normal in unit(covers[np.argsort(-length(covers))[:_TRIED_DIRECTIONS]]):
-        heights, is_parallel = mesh.face_centres @ normal, normals @ normal > _PARALLEL
-        # Smoothing can raise a cap's rim a little above its middle.
-        near = np.flatnonzero(is_parallel & (heights > heights.max() - _RIM * mesh.size))
-        if len(near):
-            heights = mesh.face_centres[near] @ unit(mesh.area_vectors[near].sum(axis=0))
-            middle = np.quantile(heights, 0.5, weights=mesh.face_areas[near], method="inverted_cdf")
-            ends.append(near[np.abs(heights - middle) < _FLAT_WITHIN * mesh.size])
-    return ends

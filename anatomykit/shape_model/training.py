@@ -9,14 +9,17 @@ from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.shape_model.cuts import Plane, clipped
 from anatomykit.shape_model.placement import Reference, is_symmetric
 from anatomykit.shape_model.settings import BuildSettings
-from anatomykit.shape_model.surfaces import Bone, Plane, clipped, outer_bone
+from anatomykit.shape_model.surfaces import Bone, outer_bone
 
 #: A mesh this many times larger or smaller than the median one is in other units, or is another bone.
 _SIZE_RATIO_LIMIT = 5
 #: The least share of the reference's area that is worth a model.
 _SMALLEST_COMMON_PART = 0.08
+#: Ends within this share of the size of the fullest bone's cut nothing off, and may be flat by nature.
+_SAME_END = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +107,10 @@ def _common_part(bones: list[Bone], progress: Progress) -> TrainingSet:
         for cut in bone.cuts
     )
     shape = reference.shape
-    is_kept = np.all([(shape.face_centres - plane.point) @ plane.normal < 0 for plane in planes], axis=0)
-    kept_share = float(shape.face_areas[is_kept].sum())
+    beyond = np.max([plane.heights(shape.face_centres) for plane in planes], axis=0)
+    if beyond.max() < _SAME_END:
+        return TrainingSet(tuple(bone.closed for bone in bones))
+    kept_share = float(shape.face_areas[beyond < 0].sum())
     cut = tuple(number for number, bone in enumerate(bones) if bone.cuts)
     if kept_share < _SMALLEST_COMMON_PART:
         names = ", ".join(bones[number].mesh.name or f"mesh {number + 1}" for number in cut)

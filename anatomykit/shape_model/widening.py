@@ -17,7 +17,7 @@ from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.frames import Frame
-from anatomykit.shape_model.kernels import gaussian, pose_slopes, squared_distances
+from anatomykit.shape_model.kernels import gaussian, leading_modes, pose_slopes, squared_distances
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.statistics import same_person
 
@@ -32,16 +32,15 @@ class _Level(NamedTuple):
 
 
 _LEVELS = (
-    _Level(0.4, 0, 0.2, 0.05),
-    _Level(0.15, 10, 0.2, 0.1),
-    _Level(0.06, 40, 0.2, 0.2),
-    _Level(0.025, 150, 0.2, 0.2),
-    _Level(0.012, 150, 0.1, 0.2),
+    _Level(0.3, 0, 0.2, 0.5),
+    _Level(0.1, 10, 0.25, 0.7),
+    _Level(0.04, 60, 0.2, 0.4),
+    _Level(0.016, 150, 0.1, 0.15),
 )
-_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.8, 0.03, 0.01
+_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.3, 0.03, 0.01
 _MOST_MODES, _MOST_LOCAL_MODES = 40, 20
 #: The smooth terms' strength is averaged over this reach, and this share of it is spread evenly.
-_STRENGTH_REACH, _EVEN_SHARE = 0.025, 0.1
+_STRENGTH_REACH, _EVEN_SHARE = 0.05, 0.1
 _TRIALS, _TRIAL_POINTS, _ROUNDS = 12, 240, 8
 #: A first guess counts as this many observations.
 _GUESS_WEIGHT = 3
@@ -99,9 +98,7 @@ def _energy(shape: Mesh, detail: Array, centres: Array) -> Array:
 
 def _modes(band: Array, most: int) -> Array:
     """The leading principal modes, (n, 3, k), each of one standard deviation."""
-    rows = band.reshape(len(band), -1)
-    mixtures = namespace(band).linalg.eigh(rows @ rows.T)[1][:, ::-1][:, : min(most, len(band) - 1)]
-    return (rows.T @ mixtures).reshape(*band.shape[1:], -1) / (len(band) - 1) ** 0.5
+    return leading_modes(band.transpose(1, 2, 0), min(most, len(band) - 1)) / (len(band) - 1) ** 0.5
 
 
 def _likeliest_weights(

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[level]) for level in (1, 2)]
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.files.polymeshes import read_polymesh, write_polymesh
@@ -23,13 +23,13 @@ from anatomykit.geometry.sampling import sample_surface
 from anatomykit.phantoms.bones import probe
 from anatomykit.scene.decimation import decimated
 from anatomykit.shape_model.build import build_model
+from anatomykit.shape_model.cuts import Plane, clipped
 from anatomykit.shape_model.fit import fit_model
 from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.specimen import Specimen
-from anatomykit.shape_model.surfaces import Plane, clipped
 from anatomykit.shape_model.training import prepare
 from support.shared import DATA
 
@@ -123,7 +123,7 @@ def ours(method):
 
 
 def peer(folder):
-    from peers import shape_model
+    from benchmarks.peers import shape_model
 
     @functools.cache
     def model(kind, fold):
