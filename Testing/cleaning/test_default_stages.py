@@ -94,6 +94,20 @@ def test_a_small_closed_specimen_stays_and_a_clump_of_its_size_goes():
     assert fates(sheet(80, 80), np.add(ball, (0, 0, 300)), np.add(clump, (0, 300, 0))) == [Reason.KEPT, Reason.FAR]
 
 
+def test_a_solid_specimen_stays_beside_a_smaller_flat_one():
+    solid = np.indices((15, 15, 15)).reshape(3, -1).T + np.array([0, 0, 60.0])
+    assert fates(solid, sheet(35, 35)) == [Reason.KEPT]
+
+
+@pytest.mark.parametrize("count", [2000, 10_000])
+def test_a_specimen_is_found_in_heavy_haze(count):
+    random = np.random.default_rng(0)
+    ball, haze = unit(random.normal(size=(6000, 3))), random.uniform(-2.5, 2.5, (count, 3))
+    haze = haze[np.abs(length(haze) - 1) > 0.2]
+    removed = reasons_of(np.vstack([ball, haze])) != Reason.KEPT
+    assert not removed[:6000].any() and removed[6000:].mean() > 0.9
+
+
 def test_a_ragged_flap_on_intact_surface_goes_but_a_clean_plate_and_a_wire_stay():
     flap, plate = (sheet(12, 8, (10, 1.8, at), noise)[:, [0, 2, 1]] for at, noise in ((15, 0.35), (40, 0.02)))
     wire = sheet(1, 30, (45, 1, 20))[:, [0, 2, 1]]

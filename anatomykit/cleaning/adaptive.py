@@ -3,9 +3,9 @@
 from anatomykit.cleaning import strays
 from anatomykit.cleaning.assignment import assign_to_sites
 from anatomykit.cleaning.backdrop import doubt_backdrop
-from anatomykit.cleaning.bodies import find_clusters
+from anatomykit.cleaning.bodies import LEAST_FRAGMENT, find_clusters
 from anatomykit.cleaning.findings import CERTAIN, Findings, any_of
-from anatomykit.cleaning.fragments import LEAST_FRAGMENT, doubt_fragments
+from anatomykit.cleaning.fragments import doubt_fragments
 from anatomykit.cleaning.fringes import doubt_fringes
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
 from anatomykit.cleaning.protrusions import doubt_protrusions
@@ -15,13 +15,11 @@ from anatomykit.cleaning.sites import Curve, Sites, choose_sites
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 
-#: With this share of plain strays, a scan is as dirty as any.
-_DIRTY = 0.005
 #: From this doubt, which the highest strength removes, a lump or a coloured region is a piece of its own.
 _NOTABLE = 0.5
 _TRUSTED = 0.3
-#: A site's say in what colour the backdrop has. A detached cluster has the root of its size in all.
-_PROTRUSION_VOTE, _FRINGE_VOTE = 0.1, 0.3
+#: A site's say in what colour the backdrop has. A large detached cluster has the root of its size in all.
+_PROTRUSION_VOTE, _FULL_VOTE = 0.1, 0.2
 
 
 def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) -> Findings:
@@ -65,12 +63,11 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
 
     unbroken = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
     progress("Finding attached outliers", 0.8)
-    dirt = xp.minimum((is_loose & (doubts > 2)).mean() / _DIRTY, 1)
-    protruding, lumps = doubt_protrusions(around, doubts <= 1, unbroken, sizes, dirt)
+    protruding, lumps = doubt_protrusions(around, doubts <= 1, unbroken, sizes, clusters.dirt)
     reasons = xp.where(is_loose, Reason.SPARSE.value, Reason.DETACHED.value)
     reasons[protruding > doubts] = Reason.ATTACHED.value
     pieces = xp.where(protruding > _NOTABLE, lumps + len(around), clusters.labels)
-    votes = xp.where(doubts > 1, sizes**-0.5, _PROTRUSION_VOTE * (protruding > 1))
+    votes = xp.where(doubts > 1, xp.minimum(sizes**-0.5, _FULL_VOTE), _PROTRUSION_VOTE * (protruding > 1))
     return Findings(any_of(doubts, protruding), xp.zeros(len(around)), reasons, bodies, pieces), votes
 
 
@@ -80,8 +77,8 @@ def _by_colour(around: Neighbourhoods, colours: Array, found: Findings, votes: A
     plain, varied = doubt_fringes(around, colours, kept)
     progress("Comparing colours", 0.6)
     attached = kept | (found.shape_reasons == Reason.ATTACHED.value)
-    # Fragments and lumps that were barely kept must not vouch for their own colour.
-    trusted = (found.shape_doubts < _TRUSTED) & (plain <= 1)
-    doubts, regions = doubt_backdrop(around, colours, attached, trusted, xp.where(plain > 1, _FRINGE_VOTE, votes))
+    # Fragments and lumps that were barely kept have only half a say for their own colour.
+    trust = (kept & (plain <= 1)) * xp.where(found.shape_doubts < _TRUSTED, 1, 0.5)
+    doubts, regions = doubt_backdrop(around, colours, attached, trust, xp.where(plain > 1, _FULL_VOTE, votes))
     pieces = xp.where(kept & (doubts > _NOTABLE), regions + 2 * len(around), found.pieces)
     return found._replace(colour_doubts=any_of(doubts, plain, varied), pieces=pieces)

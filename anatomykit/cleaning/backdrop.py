@@ -9,12 +9,10 @@ from anatomykit.compute.groups import count_by, mean_by, sum_by
 _BINS = 32
 #: A colour is suspect if its share of the outliers is this many times its share of the surface.
 _SUSPECT = 4.5
-#: Fewer outliers than this teach nothing about the backdrop.
-_FEW_OUTLIERS = 100
+#: Fewer votes than this teach less about the backdrop.
+_FEW_VOTES = 40
 #: About the density of a colour that covers 1% of the surface. None counts as rarer, or a few outliers could damn it.
-_RARE = 3e-5
-#: There is a backdrop if this share of the outliers have suspect colours.
-_DISTINCT = 0.2
+_RARE = 2e-5
 _LEAST_SITES = 4
 #: A painted mark lies in the surface. A region goes if it rises at this sine, or this share is rim or rough.
 _RISING, _RAGGED = 0.65, 0.2
@@ -30,19 +28,19 @@ def colour_density(colours: Array, weights: Array, blur: float) -> Array:
 
 
 def doubt_backdrop(
-    around: Neighbourhoods, colours: Array, attached: Array, surface: Array, votes: Array
+    around: Neighbourhoods, colours: Array, attached: Array, trust: Array, votes: Array
 ) -> tuple[Array, Array]:
-    """Each site's doubt and region. Those in `attached` may go, and those in `surface` are trusted.
+    """Each site's doubt and region. Only those in the mask `attached` may go.
 
-    `votes` weigh the outliers found so far.
+    `trust` weighs the sites of the surface, and `votes` the outliers found so far.
     """
     xp = namespace(votes)
-    among_outliers = colour_density(colours, votes, 8) / xp.maximum(votes.sum(), _FEW_OUTLIERS)
-    on_surface = colour_density(colours, surface, 8) / xp.maximum(surface.sum(), 1)
+    among_outliers = colour_density(colours, votes, 8) / xp.maximum(votes.sum(), _FEW_VOTES)
+    on_surface = colour_density(colours, trust, 8) / xp.maximum(trust.sum(), 1)
     odds = among_outliers / (on_surface + _RARE)
     suspect = attached & (odds > _SUSPECT)
     count, labels = around.clusters(suspect)
-    rows, base = xp.flatnonzero(count_by(labels, count)[labels] >= _LEAST_SITES), surface & ~suspect
+    rows, base = xp.flatnonzero(count_by(labels, count)[labels] >= _LEAST_SITES), (trust > 0) & ~suspect
     if len(rows) == 0 or not base.any():
         return xp.zeros(len(votes)), labels
     rising = stance_on(around, base, rows, labels[rows], count).steepness / _RISING
@@ -51,6 +49,4 @@ def doubt_backdrop(
     ragged = mean_by(labels[rows], is_odd[rows], count) / xp.maximum(_RAGGED, 3 * is_odd[base].mean())
     # True surface has rims and rough places too, so these need a colour that is twice as suspect.
     telling = mean_by(labels[rows], xp.minimum(odds[rows] / (2 * _SUSPECT), 3), count)
-    # Outliers that have the scene's own colours, as mismatches do, have no backdrop to teach.
-    distinct = (votes * (odds > _SUSPECT)).sum() / xp.maximum(votes.sum(), 1) / _DISTINCT
-    return all_of(any_of(rising, all_of(ragged, telling))[labels] ** 2, odds / _SUSPECT, distinct), labels
+    return all_of(any_of(rising, all_of(ragged, telling))[labels] ** 2, odds / _SUSPECT), labels

@@ -9,6 +9,10 @@ from anatomykit.compute.groups import count_by, mean_by, sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.vectors import dot
 
+#: Smaller clusters have no shape to judge, so their sites are judged one by one.
+LEAST_FRAGMENT = 10
+#: Lone sites and clumps of this roughness are plain outliers. With this share of them, a scan is as dirty as any.
+_CLUMP, _DIRTY = 0.25, 0.005
 #: A site whose radius is this many times its neighbours' stands apart from them.
 _LONELY = 1.6
 #: Sites with this many times the usual radius may be haze, which would join everything to everything.
@@ -23,7 +27,10 @@ _CLOSED_FROM, _CLOSED_RIM = 100, 0.015
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """`labels` and `is_haze` have a row for each site, and the others for each cluster. `extents` are RMS radii."""
+    """`labels` and `is_haze` have a row for each site, and the others for each cluster.
+
+    `extents` are RMS radii. `dirt` runs from 0, for a scan with no plain outliers, to 1.
+    """
 
     labels: Array
     sizes: Array
@@ -32,6 +39,7 @@ class Clusters:
     roughness: Array
     is_body: Array
     is_haze: Array
+    dirt: Array
 
 
 def find_clusters(around: Neighbourhoods) -> Clusters:
@@ -49,7 +57,11 @@ def find_clusters(around: Neighbourhoods) -> Clusters:
     is_large = (sizes >= _BODY_SHARE * sizes[main]) | is_many & (areas >= 2 * _BODY_SHARE * areas[main])
     is_closed = is_many & (mean_by(labels, around.on_rim.astype(xp.float32), count) < _CLOSED_RIM)
     is_body = (is_large | is_closed) & (rough < xp.maximum(VOLUMETRIC, 1.25 * rough[main]))
-    return Clusters(labels, sizes, extents, radii, rough, is_body, is_haze)
+    # A solid specimen beside a flat one is still the specimen, unless it is as sparse as haze.
+    is_body |= (sizes == sizes.max()) & (radii < _LONELY * radii[main])
+    is_plain = ~is_body & ((sizes < LEAST_FRAGMENT) & (radii > _SPARSE * around.usual_radius) | (rough > _CLUMP))
+    dirt = xp.minimum((sizes * is_plain).sum() / len(around) / _DIRTY, 1)
+    return Clusters(labels, sizes, extents, radii, rough, is_body, is_haze, dirt)
 
 
 def _haze(around: Neighbourhoods) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from anatomykit.cleaning.adaptive import examine_adaptively
+from anatomykit.cleaning.batches import in_batches
 from anatomykit.cleaning.faces import follow_faces
 from anatomykit.cleaning.findings import Findings
 from anatomykit.cleaning.neighbourhoods import NEIGHBOURS
@@ -51,9 +52,12 @@ def examine(cloud: PointCloud, links: Array, settings: CleanSettings, progress: 
             progress("Following faces", 0.9)
             links = places[links]
             found = follow_faces(curve, links[(links[:, 0] >= 0) & (links[:, 1] >= 0)], found)
-    progress("Counting", 0.95)
-    found = found.at(places)
+    found = _in_input_order(found, places, progress.part(0.95, 1))
     if finite is not None:
         found.shape_reasons[places < 0] = Reason.NOT_FINITE.value
     progress("Counting", 1)
     return Examination(findings=found, warnings=warnings)
+
+
+def _in_input_order(found: Findings, places: Array, progress: Progress) -> Findings:
+    return Findings(*in_batches(lambda batch: found.at(places[batch]), places, "Counting", progress))

@@ -1,6 +1,6 @@
 """Stage 2: doubt each cluster that is no body, by how poorly it continues the surface."""
 
-from anatomykit.cleaning.bodies import Clusters
+from anatomykit.cleaning.bodies import LEAST_FRAGMENT, Clusters
 from anatomykit.cleaning.findings import all_of, any_of
 from anatomykit.cleaning.neighbourhoods import TINY, VOLUMETRIC, Neighbourhoods
 from anatomykit.compute.arrays import Array, namespace
@@ -9,20 +9,20 @@ from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.vectors import dot, unit
 
-#: Smaller clusters have no shape to judge, so their sites are judged one by one.
-LEAST_FRAGMENT = 10
 _PROBES_PER_CLUSTER = 100
 _MOST_ROUNDS = 8
 #: The sine of the steepest angle at which a gap still lies in a tangent plane.
 _IN_PLANE = 0.5
 #: A site faces across a gap if its surface's mass lies this far behind it, in radii.
 _FACING = 0.3
-#: The widest gap to a true fragment, in that fragment's extents.
+#: The widest gap to a true fragment, in its own extents and at most one of the body's. A clean scan doubles it.
 _REACH = 5.0
 #: From this size, or up to this roughness, facing the surface's rim is enough. Others must also line up with it.
 _SUBSTANTIAL, _SMOOTH = 100, 0.045
 #: A smooth cluster of this size, and this share of the largest, is true surface wherever near the body it lies.
 _AMPLE, _AMPLE_SHARE = 450, 0.03
+#: A scan is in fragments from this many true ones. Mismatched ones are rougher than `_TIDY`.
+_MANY, _TIDY = 3, 0.11
 #: One less the flatness of a strip that bends through 100 degrees.
 _CURL = 0.35
 
@@ -62,7 +62,7 @@ def doubt_fragments(around: Neighbourhoods, clusters: Clusters, progress: Progre
         progress("Matching boundaries", turn / _MOST_ROUNDS)
         surface.add(joined[labels])
         rim.add(joined[labels] & around.on_rim)
-        support = _support(around, clusters, probes, surface, rim, usual_roughness)
+        support = _support(around, clusters, probes, surface, rim, usual_roughness, (doubts <= 1).sum())
         doubts = xp.where(is_open, 1 / xp.maximum(support, TINY), doubts)
         nearest = xp.minimum(argmin_by(labels[probes], surface.gaps, count), len(probes) - 1)
         owners = xp.where(is_open, owners[labels[surface.rows[nearest]]], owners)
@@ -82,7 +82,13 @@ def _probes(clusters: Clusters, chosen: Array) -> Array:
 
 
 def _support(
-    around: Neighbourhoods, clusters: Clusters, probes: Array, surface: _Nearest, rim: _Nearest, usual_roughness: Array
+    around: Neighbourhoods,
+    clusters: Clusters,
+    probes: Array,
+    surface: _Nearest,
+    rim: _Nearest,
+    usual_roughness: Array,
+    kept_count: Array,
 ) -> Array:
     """How well each cluster continues the surface. Every test is a ratio that passes from 1 up."""
     xp, labels, count = namespace(probes), clusters.labels[probes], len(clusters.sizes)
@@ -91,7 +97,8 @@ def _support(
     def share(flags: Array) -> Array:
         return mean_by(labels, flags.astype(xp.float32), count)
 
-    near = _REACH * spans / xp.maximum(min_by(labels, surface.gaps, count), TINY)
+    reach = xp.minimum(_REACH * spans, (spans * clusters.is_body).max()) * (2 - clusters.dirt)
+    near = reach / xp.maximum(min_by(labels, surface.gaps, count), TINY)
     sheet_like = xp.maximum(VOLUMETRIC, 1.5 * usual_roughness) / roughness
     substantial = xp.maximum(xp.minimum(sizes / _SUBSTANTIAL, 1), _SMOOTH / roughness)
     alike = xp.minimum(xp.maximum(2.5 * usual_roughness, VOLUMETRIC / 2) / roughness + (sizes / _AMPLE) ** 2, 1)
@@ -101,11 +108,15 @@ def _support(
     # Outliers come as clumps and as nearly flat sheets, and never curl like a finger or the inside of a mouth.
     curled = (1 - around.flatness(probes, labels, count)) / _CURL
     curled = all_of(curled, (0.9 * sheet_like) ** 4, 2 * sizes / _SUBSTANTIAL)
-    ample = all_of(sizes / xp.maximum(_AMPLE_SHARE * sizes.max(), _AMPLE), 2 * usual_roughness / roughness)
+    ample = all_of(
+        (1 + facing) * sizes / xp.maximum(_AMPLE_SHARE * sizes.max(), _AMPLE), 2 * usual_roughness / roughness
+    )
     fits = any_of(alike * any_of(facing, lined_up), all_of(any_of(curled, ample), near / 1.5))
+    # Where a scan has no plain outliers and is in fragments throughout, another tidy one is true.
+    lenient = all_of(_TIDY / roughness, (1 - clusters.dirt) / 0.6, kept_count / _MANY)
     # A densely sampled detail is cut off by its spacing alone, with no gap.
     embedded = share(surface.gaps < xp.maximum(around.scales[surface.rows], around.usual_radius)) / 0.6
-    return any_of(all_of(fits, near, sheet_like**4), embedded)
+    return any_of(all_of(any_of(fits, lenient), near, sheet_like**4), embedded)
 
 
 def _faces(around: Neighbourhoods, nearest: _Nearest) -> Array:

@@ -48,8 +48,7 @@ def doubt_protrusions(
 ) -> tuple[Array, Array]:
     """Each site's doubt and lump. `cluster_sizes` gives the size of each site's cluster.
 
-    `unbroken` is false for neighbours that are known to be apart.
-    `dirt` runs from 0 for a scan with no plain outliers, whose lumps are likely to be true, to 1.
+    `unbroken` is false for neighbours that are known to be apart. The less `dirt`, the likelier a lump is true.
     """
     xp, roughness = namespace(kept), around.planes.roughness
     firm = _firm_surface(around, kept, smooth_links(around, kept) & unbroken, cluster_sizes)
@@ -68,10 +67,13 @@ def doubt_protrusions(
     ragged = mean(roughness) / xp.maximum(1.5 * stance.base_roughness, 0.05)
     one_sided = mean(around.radii) / xp.maximum(0.5**0.5 * stance.base_radius, TINY)
     no_wire = mean(around.planes.breadth) / LINE_LIKE
-    no_limb = any_of(around.flatness(rows, labels[rows], count) / _TUBE, mean(roughness) / (1.25 * VOLUMETRIC))
+    # At its foot a lump's normals are partly the base's, which would pass for a curl.
+    clear = rows[firm[around.rows[rows]].mean(axis=1) < 0.25]
+    flatness = xp.where(count_by(labels[clear], count) > 0, around.flatness(clear, labels[clear], count), 1)
+    no_limb = any_of(flatness / _TUBE, mean(roughness) / (1.25 * VOLUMETRIC))
     small = _LARGEST_SHARE * kept.sum() / xp.maximum(sizes, 1)
     no_plate = all_of(ragged + dirt, one_sided + dirt / 5)
-    return all_of(upright, stance.height / _HEIGHT, no_plate, no_wire, no_limb + dirt / 10, small)[labels], labels
+    return all_of(upright, stance.height / _HEIGHT, no_plate, no_wire, no_limb, small)[labels], labels
 
 
 def smooth_links(around: Neighbourhoods, kept: Array) -> Array:

@@ -60,11 +60,17 @@ def along_curve(points: Array, progress: Progress) -> Curve:
         keys = bits[:, 0] | bits[:, 1] << 1 | bits[:, 2] << 2
         return keys, ((cells - middle / cell) / _FINENESS).astype(xp.float32)
 
-    keys, local = in_batches(place, points, "Ordering the points", progress)
+    keys, local = in_batches(place, points, "Ordering the points", progress.part(0, 0.4))
+    progress("Ordering the points", 0.4)
     order = xp.argsort(keys)
-    keys, ranks = keys.take(order), xp.zeros(len(order), dtype=xp.int32)
-    ranks[1:] = xp.cumsum(keys[1:] != keys[:-1], dtype=xp.int32)
-    return Curve(order, ranks, local.take(order, axis=0), int(ranks[-1]) + 1)
+
+    def gather(batch: slice) -> tuple[Array, ...]:
+        return keys.take(order[batch]), local.take(order[batch], axis=0)
+
+    ordered_keys, ordered = in_batches(gather, order, "Ordering the points", progress.part(0.7, 1))
+    ranks = xp.zeros(len(order), dtype=xp.int32)
+    ranks[1:] = xp.cumsum(ordered_keys[1:] != ordered_keys[:-1], dtype=xp.int32)
+    return Curve(order, ranks, ordered, int(ranks[-1]) + 1)
 
 
 def sites_every(curve: Curve, stride: int) -> Sites:

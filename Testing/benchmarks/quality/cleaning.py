@@ -40,8 +40,8 @@ def load_mesh(path, prefix=""):
         return Mesh(arrays[f"{prefix}vertices"].astype(float), arrays[f"{prefix}faces"])
 
 
-def held_out_meshes():
-    """The method was designed on the first mesh of each category and the vertebra, so these are the others."""
+def other_meshes():
+    """Not the meshes that the method was designed on: the first of each category, and the vertebra."""
     paths = [*sorted((DATA / "meshes").glob("psb_*.npz"))[1::2], DATA / "meshes" / "anatomy_aorta.npz"]
     bones = {
         name: load_mesh(DATA / "bones" / f"{name}.npz", key) for name, key in (("femurs", "s01R_"), ("sacra", "s01_"))
@@ -56,8 +56,8 @@ def cases():
             yield name, name, PointCloud(scan["xyz"], scan.get("rgb")), scan.get("kind", np.zeros(len(scan["xyz"])))
     head, head_colours = (read(DATA / "point-clouds" / "head_mesh.npz") for read in (load_mesh, np.load))
     yield "head_mesh vertices", "", PointCloud(head.vertices, head_colours["rgb"]), np.zeros(len(head.vertices))
-    for seed, (name, mesh) in enumerate(held_out_meshes().items()):
-        random = np.random.default_rng([1, seed])
+    for seed, (name, mesh) in enumerate(other_meshes().items()):
+        random = np.random.default_rng([3, seed])
         for way, (scanner, scan) in enumerate(SCANNERS.items()):
             points = scan(mesh, random)
             colours = scans.painted(points, random)
@@ -65,7 +65,7 @@ def cases():
             if way == seed % 3:
                 yield from with_and_without_colour("seeded", name, scans.spoilt(points, colours, random))
     for seed in range(3):
-        random = np.random.default_rng([2, seed])
+        random = np.random.default_rng([4, seed])
         points = scans.evenly(head, 870_000, random)
         colours = head_colours["rgb"][cKDTree(head.vertices).query(points)[1]]
         yield from with_and_without_colour("1M points", f"head {seed}", scans.spoilt(points, colours, random))
