@@ -12,8 +12,10 @@ if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not i
 import slicer
 
 from anatomykit.errors import InputError
+from anatomykit.geometry.image import Image
 from anatomykit.registration.settings import RegistrationSettings
 from anatomykit.report import Report
+from anatomykit.scene.alignments import add_handles, add_motion, add_resampled, read_content, read_region, show_overlay
 from anatomykit.scene.display import show_in_slices
 from anatomykit.scene.examples import Demonstration, Shot
 from anatomykit.scene.host import (
@@ -23,9 +25,10 @@ from anatomykit.scene.host import (
     ScriptedLoadableModuleWidget,
 )
 from anatomykit.scene.logic import JobLogic
-from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, scene_of, wrong_kind
-from anatomykit.scene.transforms import add_transform, move_in_world, read_transform
-from anatomykit.scene.volumes import add_volume, read_image
+from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, node_of, scene_of
+from anatomykit.scene.transforms import read_transform
+from anatomykit.scene.volumes import add_volume, holds_labels, read_image
+from anatomykit.ui.samples import offer_example
 
 _GPU_FROM_VOXELS = 20_000_000
 
@@ -35,15 +38,16 @@ class KMeansRegistration(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "K-Means Registration"
         parent.categories = ["AnatomyKit"]
-        parent.dependencies = []
+        parent.dependencies = ["Markups", "Transforms", "Volumes"]
         parent.contributors = ["AnatomyKit contributors"]
-        parent.helpText = "Aligns two CT, MR or PET volumes, or two single slices, by a rotation and a shift."
+        parent.helpText = (
+            "Aligns CT, MR and PET volumes, single slices, label maps, segments or models by a rotation and a shift, "
+            "from any starting pose, and estimates the error in millimetres."
+        )
         parent.acknowledgementText = (
             "After Chen Yuan, Hou Zan, Liu Junhua and Lei Chaoyang, "
             '"Medical image registration using improved k-means clustering" (in Chinese).'
         )
-        from anatomykit.ui.samples import offer_example
-
         offer_example(self, "Head MR and turned CT")
 
 
@@ -66,25 +70,48 @@ class RegistrationOutputs(Report):
 
 
 class KMeansRegistrationLogic(ScriptedLoadableModuleLogic, JobLogic):
-    def register(self, fixed: Node, moving: Node, **settings: Any) -> RegistrationOutputs:
-        """Move the `moving` volume onto the `fixed` one, after any transforms that it has, and overlay the two."""
+    def register(
+        self,
+        fixed: Source,
+        moving: Source,
+        fixedMask: Source | None = None,
+        movingMask: Source | None = None,
+        **settings: Any,
+    ) -> RegistrationOutputs:
+        """Move `moving` onto `fixed`, after any transforms that it has, and overlay the two.
+
+        Each is a volume, label map, segment, model or point list. A mask is an ROI, segment or label map.
+        """
         from anatomykit.registration.register import register
+        from anatomykit.registration.subjects import Subject
 
         chosen = RegistrationSettings.of(settings)
-        for volume in (fixed, moving):
-            if not is_a(volume, "vtkMRMLVolumeNode"):
-                raise wrong_kind(volume, "a volume")
-        if fixed is moving:
-            raise InputError("it is both the fixed and the moving volume; choose two", name_of(fixed))
-        images = [read_image(fixed), read_image(moving)]
-        large = sum(image.voxels.size for image in images) >= _GPU_FROM_VOXELS
-        result = self.compute(register, images, chosen, gainsFromGpu=large)
-        scene = scene_of(moving, fixed)
-        with all_or_nothing(scene):
-            transform = add_transform(scene, result.matrix, f"{name_of(moving)} to {name_of(fixed)}")
-            show_in_slices(fixed, moving)
-            move_in_world(moving, transform)
+        subjects = [
+            Subject(read_content(source), holds_labels(source), None if mask is None else read_region(mask))
+            for source, mask in ((fixed, fixedMask), (moving, movingMask))
+        ]
+        if node_of(fixed) is node_of(moving):
+            raise InputError("it is both the fixed and the moving node; choose two", name_of(node_of(fixed)))
+        voxels = sum(subject.content.voxels.size for subject in subjects if isinstance(subject.content, Image))
+        result = self.compute(register, subjects, chosen, gainsFromGpu=voxels >= _GPU_FROM_VOXELS)
+        with all_or_nothing(scene_of(moving, fixed)):
+            show_overlay(fixed, moving)
+            transform = add_motion(moving, result.matrix, f"{name_of(moving)} to {name_of(fixed)}")
         return RegistrationOutputs(transform=transform, **result.summary())
+
+    def placeByHand(self, moving: Source) -> Node:
+        """Put `moving` under a new transform, with handles in the views. Registering it takes the handles away."""
+        with all_or_nothing(scene_of(moving)):
+            return add_handles(moving)
+
+    def resample(self, moving: Source, reference: Source) -> Node:
+        """A new volume or label map of `moving`, as it lies now, on the grid of `reference`."""
+        from anatomykit.registration.resampling import resampled_onto
+
+        image, grid, labels = read_image(moving), read_image(reference), holds_labels(moving)
+        resampled = self.runner(lambda progress: resampled_onto(image, grid, labels, progress))
+        with all_or_nothing(scene_of(moving)):
+            return add_resampled(resampled, moving, f"{name_of(moving)} on {name_of(reference)}")
 
     def loadExample(self, scene: Scene | None = None) -> dict[str, Source]:
         """A T1 MR of the head phantom, and a CT of it in another pose."""

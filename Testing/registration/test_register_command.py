@@ -80,3 +80,31 @@ def test_the_published_method_lays_a_real_t2_on_its_t1(tmp_path, dimension):
 def test_a_pet_stays_on_the_ct_of_its_own_scan(tmp_path):
     ct, pet = (sitk.ReadImage(str(DATA / "volumes" / f"thigh_{name}.nrrd")) for name in ("ct", "pet"))
     assert mean_error(pet, written(tmp_path, ct, pet), sitk.Transform(3, sitk.sitkIdentity)) < 2
+
+
+def test_a_first_placing_is_part_of_the_output_and_the_resampled_file_lies_on_the_fixed(tmp_path):
+    fixed = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0])
+    moving, truth = displaced(fixed)
+    rough = sitk.Euler2DTransform(truth.GetCenter(), 2.1, (12, -7))
+    initial, mask, resampled = (str(tmp_path / name) for name in ("rough.tfm", "mask.nrrd", "moved.nii.gz"))
+    sitk.WriteTransform(rough, initial)
+    sitk.WriteImage(moving > 100, mask)
+    options = "--initial", initial, "--start", "current", "--moving-mask", mask, "--resampled", resampled
+    assert mean_error(fixed, written(tmp_path, fixed, moving, *options), truth) < 0.1
+    assert np.abs(sitk.GetArrayFromImage(sitk.ReadImage(resampled) - fixed)).mean() < 3
+
+
+def test_point_files_are_registered_and_cannot_be_resampled(tmp_path, capsys):
+    points, truth = (
+        np.random.default_rng(0).uniform(-50, 50, (9, 3)),
+        sitk.Euler3DTransform((0, 0, 0), 1, 2, 3, (4, 5, 6)),
+    )
+    fixed, moving, output = (str(tmp_path / name) for name in ("fixed.xyz", "moving.xyz", "found.tfm"))
+    np.savetxt(fixed, points)
+    np.savetxt(moving, [truth.TransformPoint(point) for point in points.tolist()])
+    assert main(["register", fixed, moving, "-o", output, "--resampled", str(tmp_path / "no.nrrd")]) == 2
+    assert "needs two images" in capsys.readouterr().err
+    assert main(["register", fixed, moving, "-o", output]) == 0
+    assert sitk.ReadTransform(output).TransformPoint((9, 8, 7)) == pytest.approx(
+        truth.TransformPoint((9, 8, 7)), abs=0.1
+    )

@@ -51,7 +51,7 @@ def test_the_anatomy_meets_in_the_world_when_an_input_has_a_parent(scene, carrie
     sibling_before = through(transform_to_world(sibling), TARGETS)
     moving_before = through(transform_to_world(nodes["moving"]), apply_affine(MOTION, TARGETS))
 
-    outputs = KMeansRegistrationLogic().register(**nodes, method="published")
+    outputs = KMeansRegistrationLogic().register(**nodes)
 
     found = through(transform_to_world(nodes["moving"]), apply_affine(MOTION, TARGETS))
     expected = through(transform_to_world(nodes["fixed"]), TARGETS)
@@ -88,7 +88,9 @@ def test_the_slice_views_show_the_moving_volume_over_the_fixed(scene):
 
 def test_a_second_registration_starts_where_the_first_ended(scene):
     fixed, moving = slice_nodes(scene)
-    first, second = (KMeansRegistrationLogic().register(fixed, moving, start=start) for start in ("kmeans", "current"))
+    first, second = (
+        KMeansRegistrationLogic().register(fixed, moving, start=start) for start in ("anywhere", "current")
+    )
     assert first.figures["rotation_degrees"] == pytest.approx(70, abs=1)
     assert target_error(read_transform(second.transform)) < 0.5
 
@@ -98,11 +100,11 @@ def test_bad_input_and_cancelling_leave_the_scene_as_it_was(scene):
     blank = add_volume(scene, Image(np.zeros((1, 9, 9), np.int16), np.eye(4)), "Blank")
     model, logic = add_node(scene, "vtkMRMLModelNode", "Skin"), KMeansRegistrationLogic()
     before = node_ids(scene), fingerprint(moving)
-    for wrong, cause in [(blank, "Blank: it is blank"), (model, "Skin: a volume is needed"), (moving, "both")]:
+    for wrong, cause in [(blank, "Blank: it is blank"), (model, "Skin: it has no points"), (moving, "both")]:
         with pytest.raises(InputError, match=cause):
             logic.register(wrong, moving)
     with pytest.raises(InputError, match="start must be one of"):
-        logic.register(fixed, moving, start="anywhere")
+        logic.register(fixed, moving, start="nowhere")
 
     def cancel_late(_, fraction):
         if fraction > 0.8:

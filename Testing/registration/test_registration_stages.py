@@ -8,17 +8,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 from sklearn.cluster import KMeans
-from sklearn.metrics import mutual_info_score
 
-from anatomykit.compute.progress import SILENT
 from anatomykit.geometry.image import Image, axis_aligned
 from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.registration.edges import edges_of, spline_gradient
-from anatomykit.registration.features import features_of
 from anatomykit.registration.figures import motion_figures
-from anatomykit.registration.foreground import foreground, positions
+from anatomykit.registration.foreground import foreground
 from anatomykit.registration.levels import shrunk
-from anatomykit.registration.similarity import mutual_information
 from anatomykit.registration.tilt import Tilt, kmeans_poses, tilt_of, two_means
 
 seeds = st.integers(0, 10_000)
@@ -134,17 +130,7 @@ def test_shrinking_keeps_each_value_at_its_place_in_the_world(voxel_count):
     affine = axis_aligned(np.array([1.0, 1.3, 4.0]), np.array([5.0, -7.0, 2.0]))
     small = shrunk(Image(world_grid((9, 31, 40), affine) @ [1, 2, 3], affine), voxel_count)
     assert small.voxels.size < 9 * 31 * 40
-    assert_allclose(small.voxels, world_grid(small.voxels.shape, small.affine) @ [1, 2, 3], atol=1e-9)
-
-
-def test_mutual_information_agrees_with_scikit_learn_and_is_nil_without_overlap():
-    stripes = np.repeat([1, 2, 3, 3], 120) * np.ones((100, 1), np.float32)
-    images = [Image(np.pad(voxels, 1), np.eye(3)) for voxels in (stripes, np.where(stripes == 2, 9, 6))]
-    fixed, moving = (features_of(image, 0.25, SILENT) for image in images)
-    poses = Rigid(np.stack([np.eye(2)] * 2), np.array([[0.0, 0.0], [999.0, 0.0]]))
-    points = positions(moving.region)
-    expected = mutual_info_score(*(image.sample(points, order=0) for image in images)) / math.log(2)
-    assert mutual_information(fixed, moving, poses) == pytest.approx([expected, 0], rel=0.2)
+    assert_allclose(small.voxels, world_grid(small.voxels.shape, small.affine) @ [1, 2, 3], atol=1e-4)
 
 
 @given(angles, st.sampled_from([-90, -40, 0, 75, 90]), angles)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace, ndimage_for
+from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.vectors import length, unit
@@ -13,14 +14,29 @@ from anatomykit.geometry.vectors import length, unit
 _SPLINE, _SLOPE = (1 / 6, 4 / 6, 1 / 6), (-0.5, 0.0, 0.5)
 _STRONG_PERCENTILE = 98
 _FEWEST_POINTS = 12
+_AREA_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """World points and the unit gradient at each, (n, d), shuffled, so that any first few are a fair sample."""
+    """World points and a unit normal, or zero, at each, (n, d), shuffled, so that any first few are a fair sample."""
 
     points: Array
     normals: Array
+
+    def __getitem__(self, rows: slice) -> "Edges":
+        return Edges(self.points[rows], self.normals[rows])
+
+    @property
+    def has_normals(self) -> bool:
+        return bool(self.normals[0].any())
+
+    @property
+    def area(self) -> float:
+        """The surface's size, up to a constant factor, from how densely a fixed number of its points lie."""
+        some = self.points[:_AREA_POINTS]
+        gaps = NeighbourIndex(some).query(some, 3)[0][:, -1]
+        return len(some) * float(namespace(gaps).median(gaps)) ** (some.shape[1] - 1)
 
 
 def spline_gradient(image: Image) -> Array:

@@ -10,31 +10,35 @@ from anatomykit.geometry.image import Image
 
 _SHORTEST_SIDE = 4
 #: In Hounsfield units. Scanners fill the corners outside their field of view with a value well below air's.
-_BELOW_AIR = -1100
+_BELOW_AIR, _AIR, _ABOVE_AIR = -1100, -1000, -900
 
 
-def prepared(image: Image) -> Image:
-    """A 2D or 3D image, upright and in float32, with missing values and CT padding set to the background."""
+def prepared(image: Image, voxel_count: int) -> Image:
+    """The image upright, in float32 and `shrunk`, with missing values and CT padding set to the background."""
     if sum(side >= _SHORTEST_SIDE for side in image.voxels.shape) < 2:
         raise InputError(f"it is too small to register: two sides need {_SHORTEST_SIDE} voxels or more", image.name)
     if not image.voxel_volume > 0:
         raise InputError("its voxels have no size", image.name)
     xp = namespace(image.voxels)
     image = image.upright()
-    voxels = image.voxels.astype(xp.float32, copy=False)
+    voxels = image.voxels
     lowest, highest = float(voxels.min()), float(voxels.max())
     if not math.isfinite(highest - lowest):
-        voxels = _filled(voxels, xp.isfinite(voxels), image.name)
-        lowest, highest = float(voxels.min()), float(voxels.max())
+        known = xp.isfinite(voxels)
+        lowest = float(xp.where(known, voxels, math.inf).min())
+        if math.isinf(lowest):
+            raise InputError("it has no finite values", image.name)
+        voxels = xp.where(known, voxels, lowest)
+        highest = float(voxels.max())
     if lowest == highest:
         raise InputError("it is blank: every voxel has the same value", image.name)
-    if lowest < _BELOW_AIR and not bool(((voxels > lowest) & (voxels < _BELOW_AIR)).any()):
-        voxels = _filled(voxels, voxels > lowest, image.name)
-    return image.with_voxels(voxels)
+    if lowest < _BELOW_AIR and _has_air(voxels, lowest):
+        voxels = xp.where(voxels < _BELOW_AIR, voxels.dtype.type(_AIR), voxels)
+    return shrunk(image.with_voxels(voxels), voxel_count)
 
 
-def shrunk(image: Image, voxel_count: int) -> Image:
-    """The image averaged over blocks that are as near to cubes as they can be, leaving about `voxel_count` voxels."""
+def shrunk(image: Image, voxel_count: float) -> Image:
+    """The image in float32, averaged over blocks as near to cubes as they can be, leaving about `voxel_count`."""
     shape = np.array(image.voxels.shape)
     side = (image.voxel_volume * image.voxels.size / voxel_count) ** (1 / image.ndim)
     factors = np.maximum(np.minimum(np.rint(side / image.spacing), shape // _SHORTEST_SIDE), 1).astype(int)
@@ -44,15 +48,30 @@ def shrunk(image: Image, voxel_count: int) -> Image:
             end, before = voxels.shape[axis] // factor * factor, (slice(None),) * axis
             # Adding strided views is several times faster than a mean over a short axis.
             first, *others = (voxels[(*before, slice(offset, end, factor))] for offset in range(factor))
-            voxels = sum(others, first) / factor
+            voxels = first.astype(np.float32)
+            for other in others:
+                voxels += other
+            voxels /= factor
     blocks = np.diag([*factors, 1.0])
     blocks[:-1, -1] = (factors - 1) / 2
-    return Image(voxels, image.affine @ blocks, image.name)
+    return Image(voxels.astype(np.float32, copy=False), image.affine @ blocks, image.name)
 
 
-def _filled(voxels: Array, known: Array, name: str) -> Array:
-    xp = namespace(voxels)
-    background = float(xp.where(known, voxels, math.inf).min())
-    if math.isinf(background):
-        raise InputError("it has no finite values", name)
-    return xp.where(known, voxels, background)
+def masked(image: Image, mask: Image) -> Image:
+    """The float32 image with NaN outside the boolean `mask`, which may be on any grid."""
+    xp = namespace(image.voxels)
+    inside = mask.resampled(image.affine, image.voxels.shape, order=0, outside=0).voxels & xp.isfinite(image.voxels)
+    if int(inside.sum()) < _SHORTEST_SIDE**image.ndim:
+        raise InputError(f"it covers too little of {image.name or 'the image'}", mask.name)
+    return image.with_voxels(xp.where(inside, image.voxels, math.nan))
+
+
+def shrunk_to(image: Image, side: float) -> Image:
+    return shrunk(image, image.voxels.size * image.voxel_volume / side**image.ndim)
+
+
+def _has_air(voxels: Array, lowest: float) -> bool:
+    """Whether more of the values are air's than lie between air and the padding, as in a CT."""
+    some = voxels.ravel()[:: voxels.size // 50_000 | 1]
+    below = some < _BELOW_AIR
+    return bool((~below & (some < _ABOVE_AIR)).sum() >= (below & (some > lowest)).sum())

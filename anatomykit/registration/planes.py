@@ -1,7 +1,7 @@
 """Registering single slices in their own planes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from anatomykit.geometry.image import Image
 from anatomykit.geometry.plane import flattened, is_single_slice, lifted, plane_frame
 from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.geometry.vectors import apply_affine
+from anatomykit.registration.subjects import Subject
 
 #: Slices tilted further than this against each other do not say which of their faces belong together.
 _SAME_FACE_DEGREES = 30
@@ -18,17 +19,17 @@ _SAME_FACE_DEGREES = 30
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """An image in its own 2D or 3D coordinates, and the rigid 4 x 4 matrix from those to the world."""
+    """A subject in its own 2D or 3D coordinates, and the rigid 4 x 4 matrix from those to the world."""
 
-    image: Image
+    subject: Subject
     frame: Array
 
     def point_in_world(self, point: Array) -> Array:
         return apply_affine(self.frame, np.pad(point, (0, 3 - len(point))))
 
     def pose_in(self, fixed: "Placed", centroid: Array) -> Rigid:
-        """Where the image lies now. A slice is laid in the fixed one's plane by the smallest turn about `centroid`."""
-        if self.image.ndim == 3:
+        """Where it lies now. A slice is laid in the fixed one's plane by the smallest turn about `centroid`."""
+        if len(centroid) == 3:
             return Rigid.identity()
         between = np.linalg.inv(fixed.frame) @ self.frame
         angle = np.arctan2(between[1, 0] - between[0, 1], between[0, 0] + between[1, 1])
@@ -38,22 +39,33 @@ class Placed:
         """The world motion for a homogeneous `matrix` from these coordinates to those of `fixed`."""
         return fixed.frame @ (lifted(matrix) if len(matrix) == 3 else matrix) @ np.linalg.inv(self.frame)
 
-    def turned_over(self) -> "Placed":
-        """A slice seen from its other side."""
-        image = Image(self.image.voxels, np.diag([1.0, -1, 1]) @ self.image.affine, self.image.name)
-        return Placed(image, self.frame @ np.diag([1.0, -1, -1, 1]))
 
-
-def placed_pair(fixed: Image, moving: Image) -> tuple[Placed, list[Placed]]:
-    """The fixed image, and each way of looking at the moving one that could match it."""
-    if is_single_slice(fixed) != is_single_slice(moving):
-        flat, solid = (fixed, moving) if is_single_slice(fixed) else (moving, fixed)
-        other = solid.name or "the other image"
-        raise InputError(f"it is a single slice and {other} is a volume; give two slices or two volumes", flat.name)
-    if not is_single_slice(fixed):
+def placed_pair(fixed: Subject, moving: Subject) -> tuple[Placed, list[Placed]]:
+    """The fixed subject, and each way of looking at the moving one that could match it."""
+    if _is_slice(fixed) != _is_slice(moving):
+        flat, solid = (fixed.content, moving.content) if _is_slice(fixed) else (moving.content, fixed.content)
+        other = f"{solid.name or 'the other'} is a {'volume' if isinstance(solid, Image) else 'model'}"
+        raise InputError(f"it is a single slice and {other}; a slice can be registered only to a slice", flat.name)
+    if not _is_slice(fixed):
         return Placed(fixed, np.eye(4)), [Placed(moving, np.eye(4))]
-    target, source = (Placed(flattened(image), plane_frame(image)) for image in (fixed, moving))
-    opposed = -math.cos(math.radians(_SAME_FACE_DEGREES))
-    faces = (source, source.turned_over())
-    facing = [float(face.frame[:3, 2] @ target.frame[:3, 2]) for face in faces]
-    return target, [face for face, cosine in zip(faces, facing, strict=True) if cosine > opposed]
+    target, opposed = _face(fixed, 1), -math.cos(math.radians(_SAME_FACE_DEGREES))
+    faces = (_face(moving, side) for side in (1, -1))
+    return target, [face for face in faces if face.frame[:3, 2] @ target.frame[:3, 2] > opposed]
+
+
+def _is_slice(subject: Subject) -> bool:
+    return isinstance(subject.content, Image) and is_single_slice(subject.content)
+
+
+def _face(subject: Subject, side: int) -> Placed:
+    """A slice seen from its own side, 1, or from the other, -1."""
+    image, mask = subject.content, subject.mask
+    assert isinstance(image, Image)
+
+    def seen(layer: Image) -> Image:
+        flat = flattened(layer)
+        return replace(flat, affine=np.diag([1.0, side, 1]) @ flat.affine)
+
+    if mask is not None:
+        mask = seen(mask.resampled(image.affine, image.voxels.shape, order=0, outside=0))
+    return Placed(Subject(seen(image), subject.labels, mask), plane_frame(image) @ np.diag([1.0, side, side, 1]))

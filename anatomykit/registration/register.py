@@ -1,93 +1,102 @@
 """The registration job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace, upload
-from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import map_on_cores
+from anatomykit.errors import InputError
+from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import Rigid
-from anatomykit.registration.features import Features, features_of
-from anatomykit.registration.figures import motion_figures
-from anatomykit.registration.matching import best_match
+from anatomykit.registration.alignment import Alignment, align
+from anatomykit.registration.figures import motion_figures, warnings_about
+from anatomykit.registration.intensities import ScanPairing
 from anatomykit.registration.planes import Placed, placed_pair
-from anatomykit.registration.robust import robust_matches
+from anatomykit.registration.published import published_pose
+from anatomykit.registration.search import Pairing
 from anatomykit.registration.settings import RegistrationSettings
-from anatomykit.registration.similarity import mutual_information
-from anatomykit.registration.tilt import kmeans_poses
+from anatomykit.registration.shapes import ShapePairing
+from anatomykit.registration.subjects import Features, Subject
 from anatomykit.report import Report
 
-#: A result is doubtful if fewer of the moving edge points than this lie within a voxel of a fixed one.
-_FEWEST_MATCHED_PERCENT = 60
-#: Resampling noise alone can take this share of the mutual information from an aligned pair.
-_HARMLESS_LOSS = 0.1
+Registrable = Subject | Image | Mesh | PointCloud
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Registration(Report):
-    """`matrix`, 4 x 4 and on the host, moves the moving image onto the fixed one in world RAS."""
+    """`matrix`, 4 x 4 and on the host, moves the moving subject onto the fixed one in world RAS."""
 
     matrix: Array
 
 
-def register(fixed: Image, moving: Image, settings: RegistrationSettings, progress: Progress = SILENT) -> Registration:
-    """Align two volumes, or two single slices in their own planes.
+def register(
+    fixed: Registrable, moving: Registrable, settings: RegistrationSettings, progress: Progress = SILENT
+) -> Registration:
+    """Align two volumes, label maps or models in any mix, or two single slices in their own planes.
 
-    The method is that of Chen, Hou, Liu and Lei, "Medical image registration using improved k-means clustering".
+    It builds on Chen, Hou, Liu and Lei, "Medical image registration using improved k-means clustering".
     """
-    target, faces = placed_pair(fixed, moving)
-    features = features_of(target.image, settings.edge_threshold, progress.part(0.0, 0.25))
-    bounds = np.linspace(0.25, 1, len(faces) + 1).tolist()
+    target, faces = placed_pair(*(item if isinstance(item, Subject) else Subject(item) for item in (fixed, moving)))
+    features = Features(target.subject, settings.edge_threshold)
+    bounds = np.linspace(0, 1, len(faces) + 1).tolist()
     results = [
         _register_face(target, features, face, settings, progress.part(*bounds[index : index + 2]))
         for index, face in enumerate(faces)
     ]
     progress("Done", 1.0)
-    return max(results, key=lambda result: result.figures["mutual_information_after"])
+    return max(results, key=lambda scored: scored[0])[1]
 
 
 def _register_face(
     target: Placed, fixed: Features, source: Placed, settings: RegistrationSettings, progress: Progress
-) -> Registration:
-    moving = features_of(source.image, settings.edge_threshold, progress.part(0.0, 0.3))
-    centroid = download(moving.tilt.centroid)
-    index, points = NeighbourIndex(fixed.edges.points), moving.edges.points[: settings.edge_points]
-    voxel = max(features.fine.voxel_volume ** (1 / features.fine.ndim) for features in (fixed, moving))
-    current = upload(source.pose_in(target, centroid), namespace(points))[None]
-    starts = kmeans_poses(fixed.tilt, moving.tilt) if settings.start == "kmeans" else current
-    published = best_match(points, index, starts, settings.iterations, progress.part(0.3, 0.7))
-    poses = _joined(current, published[None])
-    if settings.method == "default":
-        seeds = _joined(poses, starts) if settings.start == "kmeans" else poses
-        poses = _joined(poses, robust_matches(moving.edges, fixed.edges, index, seeds, voxel, progress.part(0.7, 1.0)))
-    information = download(mutual_information(fixed, moving, poses)).tolist()
-    chosen = int(np.argmax(information)) if settings.method == "default" else 1
-    distances = index.nearest(poses[chosen].apply(points))[0]
-    matched = 100 * float((distances < voxel).mean())
-    matrix = source.motion_onto(target, poses[chosen].matrix())
-    figures = {
-        **motion_figures(matrix, source.point_in_world(centroid)),
-        "edge_rms_mm": float((distances**2).mean()) ** 0.5,
-        "edges_matched_percent": matched,
-        "mutual_information_before": information[0],
-        "mutual_information_after": information[chosen],
-    }
-    return Registration(
-        matrix=matrix, figures=figures, warnings=_warnings(matched, information[0], information[chosen])
-    )
+) -> tuple[float, Registration]:
+    moving, anywhere = Features(source.subject, settings.edge_threshold), settings.start == "anywhere"
+    progress("Finding the anatomy", 0.0)
+    pairing, swapped = _paired(fixed, moving)
+    body = pairing.target if swapped else pairing.body
+    centre, hint = download(body.centre), None
+    current = upload(source.pose_in(target, centre), namespace(body.centre))[None]
+    if anywhere and (fixed.subject.mask is not None or moving.subject.mask is not None):
+        # A small region could fit in many places, and the whole says roughly which.
+        wholes = (Features(replace(side.subject, mask=None), settings.edge_threshold) for side in (fixed, moving))
+        hint = _aligned(*_paired(*wholes), current, None, anywhere, progress.part(0.1, 0.4)).pose[None]
+    found = _aligned(pairing, swapped, current, hint, anywhere, progress.part(0.4 if hint else 0.1, 0.9))
+    if not found.overlap > 0:
+        other = fixed.subject.content.name or "the fixed image"
+        raise InputError(f"it does not overlap {other}; move it nearer, or start anywhere", moving.subject.content.name)
+    figures = {}
+    if settings.method == "published":
+        # The paper has no measure of its own error, so its pose is judged by the default's.
+        pose, figures["edge_rms_mm"] = published_pose(fixed, moving, current, settings, progress.part(0.9, 1.0))
+        gap = float(body.distances(pose[None], found.pose[None])[0, 0])
+        found = replace(found, pose=pose, error=float(np.hypot(gap, found.error)))
+    matrix = source.motion_onto(target, found.pose.matrix())
+    figures = {"estimated_error_mm": found.error, **motion_figures(matrix, source.point_in_world(centre)), **figures}
+    return found.score, Registration(matrix=matrix, figures=figures, warnings=warnings_about(found))
 
 
-def _joined(*batches: Rigid) -> Rigid:
-    join = namespace(batches[0].rotation).concatenate
-    return Rigid(join([batch.rotation for batch in batches]), join([batch.translation for batch in batches]))
+def _paired(fixed: Features, moving: Features) -> tuple[Pairing, bool]:
+    """The pairing that samples the smaller of the two, which the other can cover, and whether that is the fixed one."""
+    subjects = fixed.subject, moving.subject
+    images = [side.content for side in subjects if isinstance(side.content, Image)]
+    if len(images) == 2 and any(side.is_measured for side in subjects):
+        probed, sampled = map_on_cores(lambda side: side.scan, (fixed, moving), images[0].voxels)
+        swapped = probed.volume < sampled.volume
+        return (ScanPairing(probed, sampled) if swapped else ScanPairing(sampled, probed)), swapped
+    # A volume has edges that no model shows, and a few probed points lie on a surface that they do not outline.
+    sizes = [(side.subject.is_measured, side.edges.has_normals, side.edges.area) for side in (fixed, moving)]
+    swapped = sizes[0] < sizes[1]
+    return (ShapePairing(fixed.edges, moving.edges) if swapped else ShapePairing(moving.edges, fixed.edges)), swapped
 
 
-def _warnings(matched_percent: float, before: float, after: float) -> tuple[str, ...]:
-    warnings = []
-    if matched_percent < _FEWEST_MATCHED_PERCENT:
-        warnings.append(f"Only {matched_percent:.0f}% of the moving image's edges found a match; check the overlay.")
-    if after < (1 - _HARMLESS_LOSS) * before:
-        warnings.append("The intensities agree less well than before, so the images were probably better aligned.")
-    return tuple(warnings)
+def _aligned(
+    pairing: Pairing, swapped: bool, current: Rigid, hint: Rigid | None, anywhere: bool, progress: Progress
+) -> Alignment:
+    """`align`, with every pose taking the moving subject onto the fixed one."""
+    if swapped:
+        return align(pairing, current.inverse(), hint and hint.inverse(), anywhere, progress).inverse()
+    return align(pairing, current, hint, anywhere, progress)

@@ -1,33 +1,108 @@
-"""How well two images' intensities agree under a pose, whatever their modalities."""
+"""How well two images agree at some points, whatever their modalities.
+
+A measure is made with the values of one image at the points. It is called with the other's under each of k poses,
+(k, n), and gives the agreement, (k,), the share of the points that are known, (k,), and each value's slope, (k, n).
+"""
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.groups import count_by
-from anatomykit.geometry.rigid import Rigid
-from anatomykit.registration.features import Features
-from anatomykit.registration.foreground import positions
 
-_SAMPLES, _BINS = 20_000, 24
-
-
-def mutual_information(fixed: Features, moving: Features, poses: Rigid) -> Array:
-    """Bits for each of a batch of poses, over the moving anatomy. What leaves the fixed image counts for nothing."""
-    xp = namespace(fixed.fine.voxels)
-    random, voxels = np.random.default_rng(0), positions(moving.region)
-    scatter = random.uniform(-0.5, 0.5, (_SAMPLES, moving.region.ndim)) @ moving.region.affine[:-1, :-1].T
-    points = voxels[xp.asarray(random.integers(len(voxels), size=_SAMPLES))] + xp.asarray(scatter)
-    moved, count = poses.apply(points), len(poses.rotation)
-    indices = fixed.fine.to_index(moved)
-    inside = ((indices > -0.5) & (indices < xp.asarray(np.array(fixed.fine.voxels.shape) - 0.5))).all(axis=-1)
-    cells = (xp.arange(count)[:, None] * _BINS + _binned(fixed, moved)) * _BINS + _binned(moving, points)
-    joint = count_by(cells[inside], count * _BINS**2).reshape(count, _BINS, _BINS).astype(xp.float64)
-    by_chance = joint.sum(axis=1, keepdims=True) * joint.sum(axis=2, keepdims=True)
-    ratio = xp.maximum(joint * joint.sum(axis=(1, 2), keepdims=True), 1) / xp.maximum(by_chance, 1)
-    return (joint * xp.log2(ratio)).sum(axis=(1, 2)) / _SAMPLES
+_RANKS = np.linspace(0.002, 0.998, 65)
+#: Values are first rounded to this many even steps.
+_STEPS = 2048
+#: Each bin of the smooth joint histogram is counted in this many parts.
+_PARTS = 3
+#: Imagined samples in each bin that show no relation, so that a small overlap cannot look like a good one.
+_DOUBT = 0.15
 
 
-def _binned(features: Features, points: Array) -> Array:
-    xp = namespace(points)
-    low, high = float(features.coarse.voxels.min()), float(features.coarse.voxels.max())
-    return xp.clip((features.fine.sample(points) - low) * (_BINS / (high - low)), 0, _BINS - 1).astype(xp.int64)
+class GreyScale:
+    """Maps values to 0..1, half by their size and half by their rank, so that neither bone nor a hot spot takes all."""
+
+    def __init__(self, values: Array) -> None:
+        xp = namespace(values)
+        ordered = xp.sort(values[xp.isfinite(values)])
+        knots = download(ordered[xp.asarray((_RANKS * len(ordered)).astype(int))]).astype(float)
+        if knots[0] == knots[-1]:
+            knots[[0, -1]] = float(ordered[0]), float(ordered[-1])
+        self.low, self.width = float(knots[0]), float(knots[-1] - knots[0]) or 1.0
+        sizes = (knots - self.low) / self.width
+        # A run of equal values must not become a cliff.
+        levels = np.cumsum([0, *(np.diff(sizes) + np.minimum(np.diff(_RANKS), 8 * np.diff(sizes)))])
+        self.levels = np.interp(np.linspace(0, 1, _STEPS), sizes, levels / (levels[-1] or 1))
+
+    def steps(self, values: Array) -> Array:
+        """From 1 to `_STEPS`, and 0 for NaN."""
+        xp = namespace(values)
+        scaled = (values - self.low) * ((_STEPS - 1) / self.width) + 1.5
+        return xp.fmax(scaled.clip(1, _STEPS, out=scaled), 0, out=scaled).astype(xp.int64)
+
+
+class MutualInformation:
+    """In nats, from a joint histogram that a B-spline window smooths along both axes.
+
+    Each of the points' `zones` has a histogram of its own, so that a coil's shading cannot draw the images apart.
+    """
+
+    def __init__(self, own: Array, other: GreyScale, bins: int, zones: Array, zone_count: int) -> None:
+        xp, parts, scale = namespace(own), bins * _PARTS, GreyScale(own)
+
+        def parts_of(levels: Array) -> Array:
+            return xp.asarray(np.concatenate([[0], 1 + np.minimum(levels * parts, parts - 1).astype(int)]))
+
+        self._other, self._side, self._zone_count = other, parts + 1, zone_count
+        self._rows = (zones * self._side + parts_of(scale.levels).take(scale.steps(own))) * self._side
+        self._columns = parts_of(other.levels)
+        steepness = np.pad(np.gradient(other.levels)[1:-1], (2, 1)) * _STEPS
+        self._steepness = xp.asarray(steepness.astype(np.float32))
+        gaps = (np.arange(parts)[:, None] + 0.5) / _PARTS - np.arange(-0.5, bins + 1)
+        window = np.where(abs(gaps) < 0.5, 0.75 - gaps**2, np.maximum(1.5 - abs(gaps), 0) ** 2 / 2)
+        slope = np.where(abs(gaps) < 0.5, -2 * gaps, -np.sign(gaps) * np.maximum(1.5 - abs(gaps), 0))
+        self._window, self._slope = (
+            xp.asarray(np.pad(part, ((1, 0), (0, 0))).astype(np.float32)) for part in (window, slope)
+        )
+
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        xp, (count, size), side = namespace(values), values.shape, self._side
+        steps = self._other.steps(values)
+        cells = self._columns.take(steps)
+        cells += self._rows
+        cells += xp.arange(count)[:, None] * (self._zone_count * side**2)
+        histograms = count * self._zone_count
+        counts = count_by(cells.ravel(), histograms * side**2).astype(xp.float32).reshape(-1, side)
+        joint = self._window.T @ (counts @ self._window).reshape(histograms, side, -1)
+        rows, columns = joint.sum(axis=2, keepdims=True), joint.sum(axis=1, keepdims=True)
+        totals = rows.sum(axis=1, keepdims=True) + 1e-3
+        by_chance, doubt = (rows + 1e-3) * (columns + 1e-3) / totals, _DOUBT * joint[0].size / totals
+        surprise = xp.log((joint / by_chance + doubt) / (1 + doubt))
+        slopes = (self._window @ surprise).reshape(histograms * side, -1) @ self._slope.T
+        known = totals.reshape(count, -1).sum(axis=1)
+        information = (joint * surprise).reshape(count, -1).sum(axis=1) / known
+        return information, known / size, slopes.ravel().take(cells) * self._steepness.take(steps)
+
+
+class EdgeAgreement:
+    """The mean squared correlation within small patches, which is high where the two images' edges run alike.
+
+    `own` is (points in a patch, patches). `noise` is the variance within a patch below which the other image is flat.
+    """
+
+    def __init__(self, own: Array, noise: float) -> None:
+        xp = namespace(own)
+        centred = own - own.mean(axis=0)
+        energy = (centred**2).sum(axis=0)
+        self._own, self._noise = centred / xp.sqrt(energy + 0.04 * energy.mean()), noise * len(own)
+
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        xp = namespace(values)
+        patches = values.reshape(len(values), *self._own.shape)
+        means = patches.mean(axis=1, keepdims=True)
+        known = xp.isfinite(means)
+        centred = xp.where(known, patches - means, 0)
+        shared = (centred * self._own).sum(axis=1, keepdims=True)
+        gain = shared / ((centred**2).sum(axis=1, keepdims=True) + self._noise)
+        slopes = gain * (self._own - gain * centred)
+        share = known.mean(axis=(1, 2))
+        return (gain * shared).mean(axis=(1, 2)) / (share + 1e-3), share, slopes.reshape(values.shape)

@@ -34,8 +34,19 @@ def tilt_of(image: Image, mask: Image) -> Tilt:
     centred = points + xp.asarray(scatter) - centroid
     # The paper's halves can be mirror images, which 2-means never leaves, so the voxels are listed along each axis.
     orders = [xp.argsort(indices, kind="stable") for indices in xp.nonzero(mask.voxels)]
+    return _tilt(centroid, centred, orders)
+
+
+def tilt_of_points(points: Array) -> Tilt:
+    """The same for points, (n, d), of equal mass."""
+    centroid = points.mean(axis=0)
+    return _tilt(centroid, points - centroid, [namespace(points).argsort(column) for column in points.T])
+
+
+def _tilt(centroid: Array, centred: Array, orders: list[Array]) -> Tilt:
+    xp = namespace(centred)
     first = _line_between_clusters(centred, orders)
-    if image.ndim == 2:
+    if len(centroid) == 2:
         return Tilt(centroid, xp.stack([first, xp.stack([-first[1], first[0]])], axis=1))
     second = _line_between_clusters(centred - (centred @ first)[:, None] * first, orders)
     return Tilt(centroid, xp.stack([first, second, xp.cross(first, second)], axis=1))
@@ -49,7 +60,7 @@ def two_means(points: Array) -> Array:
     for _ in range(_MOST_ROUNDS):
         members = in_second.astype(points.dtype)
         count, second_total = members.sum(), members @ points
-        first, second = (total - second_total) / (len(points) - count), second_total / count
+        first, second = (total - second_total) / xp.maximum(len(points) - count, 1), second_total / xp.maximum(count, 1)
         in_second, before = points @ (second - first) > (second + first) @ (second - first) / 2, in_second
         if bool((in_second == before).all()):
             break

@@ -1,9 +1,11 @@
 """`anatomykit register`."""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from anatomykit.files.formats import TRANSFORM_OUTPUTS
+from anatomykit.errors import InputError
+from anatomykit.files.formats import IMAGE_OUTPUTS, POLYMESH_INPUTS, TRANSFORM_OUTPUTS, suffix_of
 from anatomykit.registration.settings import RegistrationSettings
 from anatomykit.report import Report
 from anatomykit_cli.command import Command, Input, Output, Text
@@ -11,31 +13,73 @@ from anatomykit_cli.command import Command, Input, Output, Text
 if TYPE_CHECKING:
     from anatomykit.scene.workspace import Workspace
 
+_ROLES = ("fixed", "moving")
+
 
 def _register(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from anatomykit.files.transforms import read_transform as read_transform_file
     from anatomykit.files.transforms import write_transform
-    from anatomykit.scene.transforms import read_transform
+    from anatomykit.scene.alignments import add_motion
+    from anatomykit.scene.transforms import matrix_to_world
     from KMeansRegistration import KMeansRegistrationLogic
 
-    fixed = workspace.load_volume(arguments.fixed, series=arguments.fixed_series)
-    moving = workspace.load_volume(arguments.moving, series=arguments.moving_series)
-    outputs = workspace.logic(KMeansRegistrationLogic).register(fixed, moving, **settings)
-    dimension = max(workspace.dimension(fixed), workspace.dimension(moving))
-    write_transform(arguments.output, read_transform(outputs.transform), dimension)
+    _check(arguments)
+    logic = workspace.logic(KMeansRegistrationLogic)
+    fixed, moving = (_load(arguments, role, workspace) for role in _ROLES)
+    fixed_mask, moving_mask = (
+        path and workspace.load_volume(path, labels=True) for path in (arguments.fixed_mask, arguments.moving_mask)
+    )
+    if arguments.initial:
+        initial = add_motion(moving, read_transform_file(arguments.initial), arguments.initial.name)
+        if moving_mask:
+            moving_mask.SetAndObserveTransformNodeID(initial.GetID())
+    outputs = logic.register(fixed, moving, fixed_mask, moving_mask, **settings)
+    if arguments.resampled:
+        workspace.save_volume(logic.resample(moving, fixed), arguments.resampled, like=fixed)
+    motion = matrix_to_world(moving)
+    assert motion is not None
+    write_transform(arguments.output, motion, max(workspace.dimension(fixed), workspace.dimension(moving)))
     return outputs
+
+
+def _check(arguments: Namespace) -> None:
+    if arguments.labels not in (None, *_ROLES, "both"):
+        raise InputError(f"--labels must be fixed, moving or both, not {arguments.labels!r}")
+    for path in (arguments.fixed, arguments.moving):
+        if arguments.resampled and _is_model(path):
+            raise InputError("it is a model, and --resampled needs two images", path)
+
+
+def _is_model(path: Path) -> bool:
+    return suffix_of(path) in POLYMESH_INPUTS and not path.is_dir()
+
+
+def _load(arguments: Namespace, role: str, workspace: "Workspace") -> Any:
+    path, segment, series = (getattr(arguments, role + ending) for ending in ("", "_segment", "_series"))
+    if _is_model(path):
+        return workspace.load_model(path)
+    labels = arguments.labels in (role, "both") or segment is not None or suffix_of(path) == ".seg.nrrd"
+    return workspace.load_volume(path, labels=labels, segment=segment, series=series)
 
 
 COMMANDS = [
     Command(
         words=("register",),
-        help="Align one CT, MR or PET image with another by a rotation and a shift.",
+        help="Align one image, label map or model with another by a rotation and a shift.",
         arguments=(
-            Input("fixed", "FIXED", "The image that stays put: a 2D or 3D file, or a DICOM folder."),
-            Input("moving", "MOVING", "The image to lay on it."),
+            Input("fixed", "FIXED", "What stays put: a 2D or 3D image, a DICOM folder, a mesh or points."),
+            Input("moving", "MOVING", "What to lay on it."),
             Output(
                 "--output", "TRANSFORM.tfm", "The transform, from fixed points to moving points in LPS, as in ITK.",
                 TRANSFORM_OUTPUTS,
             ),
+            Output("--resampled", "IMAGE", "Also write the moved image on the fixed one's grid.", IMAGE_OUTPUTS),
+            Input("--initial", "TRANSFORM", "Place MOVING by this transform first. The output includes it."),
+            Input("--fixed-mask", "LABELMAP", "Compare only the part of FIXED where this is not zero."),
+            Input("--moving-mask", "LABELMAP", "The same for MOVING."),
+            Text("--labels", "WHICH", "Which images are label maps: fixed, moving or both. A .seg.nrrd always is."),
+            Text("--fixed-segment", "NAME", "Which segment to use, if FIXED is a .seg.nrrd."),
+            Text("--moving-segment", "NAME", "The same for MOVING."),
             Text("--fixed-series", "SERIES", "Which series to read, if FIXED is a DICOM folder with several."),
             Text("--moving-series", "SERIES", "The same for MOVING."),
         ),

@@ -1,4 +1,4 @@
-"""ICP between two images' edge points (step 6 of the paper's method)."""
+"""The paper's method: ICP between the edge points, from the k-means poses (its step 6)."""
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -6,6 +6,9 @@ from anatomykit.compute.progress import Progress
 from anatomykit.geometry.icp import iterate_closest_points
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.geometry.vectors import length
+from anatomykit.registration.settings import RegistrationSettings
+from anatomykit.registration.subjects import Features
+from anatomykit.registration.tilt import kmeans_poses
 
 _TRIAL_POINTS, _TRIAL_ITERATIONS, _TRIAL_SLACK = 600, 40, 0.5
 #: Iterations between two chances to cancel.
@@ -14,7 +17,21 @@ _BURST = 20
 _SETTLED = 5e-5
 
 
-def best_match(points: Array, target: NeighbourIndex, starts: Rigid, iterations: int, progress: Progress) -> Rigid:
+def published_pose(
+    fixed: Features, moving: Features, current: Rigid, settings: RegistrationSettings, progress: Progress
+) -> tuple[Rigid, float]:
+    """The pose, and the RMS distance that it leaves between the edges. `current` is a batch of one."""
+    progress("Finding edges", 0.0)
+    index = NeighbourIndex(fixed.edges.points)
+    progress("Finding edges", 0.15)
+    points = moving.edges.points[: settings.edge_points]
+    progress("Finding the tilt", 0.3)
+    starts = kmeans_poses(fixed.tilt, moving.tilt) if settings.start == "anywhere" else current
+    pose = _best_match(points, index, starts, settings.iterations, progress.part(0.4, 1.0))
+    return pose, float((index.nearest(pose.apply(points))[0] ** 2).mean()) ** 0.5
+
+
+def _best_match(points: Array, target: NeighbourIndex, starts: Rigid, iterations: int, progress: Progress) -> Rigid:
     """Try a batch of starts on the first few of the shuffled `points`, then fit them all from the closest match."""
     tolerance = _SETTLED * float(length(points - points.mean(axis=0)).mean())
     progress("Trying the starts", 0.0)

@@ -1,0 +1,124 @@
+"""Seeded pairs of images with a known motion between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from benchmarks.quality.registration_scans import head_ct, head_emission, rescanned, shaded, shared
+
+T1, T2, PD, PET, THICK_T1 = "icbm152_t1", "icbm152_t2", "icbm152_pd", "template_pet", "rire_t1"
+_ABDOMENS = ["01", "02", "05", "08", "13", "15", "19", "21", "22", "32", "33", "36", "37", "39"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """The `targets` in the fixed image lie at `truth` in the moving one. Success is a mean error under `limit`."""
+
+    group: str
+    name: str
+    fixed: sitk.Image
+    moving: sitk.Image
+    targets: np.ndarray
+    truth: np.ndarray
+    limit: float
+
+    def error(self, transform):
+        found = [transform.TransformPoint(point) for point in self.targets.tolist()]
+        return float(np.linalg.norm(found - self.truth, axis=1).mean())
+
+
+def cases(seed):
+    """One case of each kind. Half are moved in the header, and half by resampling."""
+    random = np.random.default_rng(seed)
+    for number, (group, name, limit, fixed, moving) in enumerate(_aligned_pairs(random)):
+        if random.random() < 0.25 and not group.startswith("Thigh"):
+            fixed, moving = moving, fixed
+        degrees, shift = {"Thigh PET to CT, aligned": (0, 0), "Thigh PET to CT, displaced": (10, 8)}.get(
+            group, (180, 30)
+        )
+        targets = _targets(fixed, moving, random)
+        motion = _motion(targets.mean(axis=0), degrees, shift, random)
+        moved = _moved_in_header(moving, motion) if (number + seed) % 2 else _resampled(moving, motion, random)
+        truth = np.array([motion.TransformPoint(point) for point in targets.tolist()])
+        yield Case(group, name, fixed, moved, targets, truth, limit)
+
+
+def _aligned_pairs(random):
+    abdomen = f"abdomen/{random.choice(_ABDOMENS)}_image"
+    for name in THICK_T1, "thigh_ct", abdomen, random.choice([T1, PET]):
+        yield "Same image, 3D", name, 1.5, shared(name), shared(name)
+        yield "Same image, 2D", name, 1.5, *_slices(shared(name), shared(name), random)
+    for fixed, moving in (T1, T2), (PD, T1):
+        yield "MR to MR, 3D", moving, 1.5, shared(fixed), shaded(shared(moving), random)
+        yield "MR to MR, 2D", moving, 1.5, *_slices(shared(fixed), shaded(shared(moving), random), random)
+    yield "Slabs and crops", "slab", 1.5, shared(T1), _cropped(shared(T2), (1, 1, 0.25), random)
+    yield "Slabs and crops", "block", 1.5, shared(T2), _cropped(shared(PD), (0.6, 0.6, 0.6), random)
+    halves = _cropped(shared(T1), (1, 0.7, 1), random), _cropped(shared(T2), (0.7, 1, 0.7), random)
+    yield "Slabs and crops", "both cropped", 1.5, *halves
+    yield "Slabs and crops", "PET", 4, shared(T1), _cropped(shared(PET), (1, 0.8, 0.5), random)
+    yield "PET template to MR, 3D", "PET", 4, shared(random.choice([T1, T2, PD])), shared(PET)
+    yield "PET template to MR, 2D", "PET", 4, *_slices(shared(T1), shared(PET), random)
+    thick_t2 = rescanned(shared(T2), random, (1.5, 1.5, 5.0), (140, 160, 24))
+    for source, mr in (THICK_T1, shared(THICK_T1)), (T1, thick_t2):
+        mr, ct = shaded(mr, random), head_ct(source, random)
+        yield "Simulated CT to thick MR, 3D", source, 1.5, mr, ct
+        yield "Simulated CT to thick MR, 2D", source, 1.5, *_slices(mr, ct, random)
+        pet = head_emission(source, random, 8, (2.6, 2.6, 8.0), (100, 100, 15), 0.08)
+        yield "Simulated PET to thick MR", source, 4, mr, pet
+        spect = head_emission(source, random, 15, (4.0, 4.0, 4.0), (64, 64, 36), 0.1)
+        yield "Simulated SPECT to thick MR", source, 4, mr, spect
+    for state, limit in ("aligned", 2), ("displaced", 4), ("any pose", 4):
+        yield f"Thigh PET to CT, {state}", "thigh", limit, shared("thigh_ct"), shared("thigh_pet")
+
+
+def _slices(first, second, random):
+    """One slice from the middle third of the first image, and the same plane through the second."""
+    index = int(first.GetDepth() * random.uniform(0.35, 0.65))
+    plane = first[:, :, index : index + 1]
+    other = sitk.Resample(second, plane, useNearestNeighborExtrapolator=True)
+    return plane[:, :, 0], other[:, :, 0]
+
+
+def _cropped(image, shares, random):
+    sizes = np.rint(np.multiply(image.GetSize(), shares)).astype(int)
+    starts = np.rint((image.GetSize() - sizes) * random.uniform(0.1, 0.9, 3)).astype(int)
+    return sitk.RegionOfInterest(image, sizes.tolist(), starts.tolist())
+
+
+def _targets(fixed, moving, random):
+    """Foreground points of the fixed image that the moving one shows too."""
+    voxels = sitk.GetArrayViewFromImage(fixed)
+    covered = sitk.GetArrayFromImage(sitk.Resample(moving * 0 + 1, fixed, interpolator=sitk.sitkNearestNeighbor))
+    tissue = voxels > (-500 if voxels.min() <= -1000 else voxels.mean())
+    indices = random.choice(np.argwhere(tissue & (covered > 0)), 300)
+    return np.array([fixed.TransformIndexToPhysicalPoint(index) for index in indices[:, ::-1].tolist()])
+
+
+def _motion(centre, degrees, shift, random):
+    dimension = len(centre)
+    axis = random.normal(size=3) if dimension == 3 else np.array([0, 0, 1.0])
+    turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * random.uniform(-degrees, degrees), degrees=True)
+    matrix = turn.as_matrix()[:dimension, :dimension]
+    return sitk.AffineTransform(matrix.ravel(), random.uniform(-shift, shift, dimension), centre)
+
+
+def _moved_in_header(image, motion):
+    square = (image.GetDimension(),) * 2
+    moved = sitk.Image(image)
+    moved.SetOrigin(motion.TransformPoint(image.GetOrigin()))
+    moved.SetDirection((np.reshape(motion.GetMatrix(), square) @ np.reshape(image.GetDirection(), square)).ravel())
+    return moved
+
+
+def _resampled(image, motion, random):
+    """On an upright grid that holds the whole moved image, padded with zero or with the lowest value."""
+    dimension = image.GetDimension()
+    indices = np.indices((2,) * dimension).reshape(dimension, -1).T * np.subtract(image.GetSize(), 1)
+    corners = np.array([motion.TransformPoint(image.TransformIndexToPhysicalPoint(at)) for at in indices.tolist()])
+    side = np.prod(image.GetSpacing()) ** (1 / dimension)
+    size = (np.ptp(corners, axis=0) / side + 1).astype(int).tolist()
+    padding = float(random.choice([0, sitk.GetArrayViewFromImage(image).min()]))
+    grid = corners.min(axis=0), [side] * dimension, np.eye(dimension).ravel()
+    return sitk.Resample(image, size, motion.GetInverse(), sitk.sitkLinear, *grid, padding)

@@ -1,0 +1,123 @@
+"""Label maps, segments, models and masks as inputs, and resampling."""
+
+import functools
+
+import numpy as np
+import pytest
+import slicer
+
+from anatomykit.errors import InputError
+from anatomykit.files.polydata import from_polydata
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.geometry.vectors import apply_affine
+from anatomykit.phantoms.head import head, head_slice, target_error
+from anatomykit.scene.markups import add_markups
+from anatomykit.scene.models import add_model
+from anatomykit.scene.nodes import Segment, add_node, node_of
+from anatomykit.scene.segments import add_segmentation, mask_surface
+from anatomykit.scene.transforms import add_transform, matrix_to_world, read_transform
+from anatomykit.scene.volumes import add_volume, read_image
+from KMeansRegistration import KMeansRegistrationLogic
+from support.scenes import moved, rigid_matrix
+
+MOTION = rigid_matrix((60, -100, 70), (30, -19, 14))
+TURN = rigid_matrix((0, 0, 110), (8, 3, 0))
+
+
+@functools.cache
+def ct():
+    return head("CT", 4.0)
+
+
+@functools.cache
+def skull():
+    mask = ct().with_voxels(ct().voxels > 450)
+    return mask, from_polydata(mask_surface(mask), "Skull")
+
+
+def node_for(scene, kind, motion):
+    mask, surface = skull()
+    points = apply_affine(motion, surface.points)
+    match kind:
+        case "volume":
+            return add_volume(scene, moved(ct(), motion), kind)
+        case "labels":
+            return add_volume(scene, moved(mask, motion), kind, labels=True)
+        case "segment":
+            return Segment(add_segmentation(scene, moved(mask, motion), kind, {1: "Skull"}), "Skull")
+        case "model":
+            return add_model(scene, PolyMesh.of_mesh(surface.triangles()[0].moved(points)), kind)
+    return add_model(scene, PolyMesh(points[surface.points[:, 1] > -20][::3]), "cloud of a part")
+
+
+@pytest.mark.parametrize(
+    ("fixed", "moving"),
+    [("model", "model"), ("labels", "segment"), ("cloud", "model"), ("volume", "model"), ("labels", "volume")],
+)
+def test_any_two_kinds_of_node_are_laid_on_each_other(scene, fixed, moving):
+    fixed, moving = node_for(scene, fixed, np.eye(4)), node_for(scene, moving, MOTION)
+    result = KMeansRegistrationLogic().register(fixed, moving)
+    assert target_error(matrix_to_world(node_of(moving)) @ MOTION) < 1
+    assert result.warnings == ()
+
+
+def test_a_few_landmarks_in_another_order_are_matched(scene):
+    points = np.random.default_rng(0).uniform(-60, 60, (7, 3))
+    fixed, moving = (add_markups(scene, PolyMesh(p), "Points") for p in (points, apply_affine(MOTION, points[::-1])))
+    assert target_error(read_transform(KMeansRegistrationLogic().register(fixed, moving).transform) @ MOTION) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"), [(np.outer(range(9), (1.0, 2, 3)), "one line"), (np.full((9, 3), np.nan), "0 finite points")]
+)
+def test_points_that_fix_no_pose_are_named_with_the_cause(scene, points, cause):
+    with pytest.raises(InputError, match=f"Probe: .*{cause}"):
+        KMeansRegistrationLogic().register(
+            node_for(scene, "model", MOTION), add_model(scene, PolyMesh(points), "Probe")
+        )
+
+
+def test_an_empty_label_map_is_named(scene):
+    empty = add_volume(scene, Image(np.zeros((9, 9, 9), np.uint8), np.eye(4)), "Nothing", labels=True)
+    with pytest.raises(InputError, match="Nothing: it is empty"):
+        KMeansRegistrationLogic().register(empty, node_for(scene, "labels", MOTION))
+
+
+def roi_at(scene, centre, size):
+    roi = add_node(scene, "vtkMRMLMarkupsROINode", "Box")
+    roi.SetCenter(*centre)
+    roi.SetSize(*size)
+    return roi
+
+
+@pytest.mark.parametrize("kind", ["ROI", "label map"])
+def test_a_mask_chooses_the_part_that_moved_on_its_own(scene, kind):
+    slide = rigid_matrix((0, 0, 0), (0, 8, 0))
+    fixed, moving = head_slice("T1", 2.0), head_slice("T2", 2.0)
+    moving.voxels[..., 74:] = head_slice("T2", 2.0, slide).voxels[..., 74:]
+    right = fixed.with_voxels(np.broadcast_to(np.arange(128) > 76, fixed.voxels.shape))
+    mask = roi_at(scene, (66, 0, 0), (80, 200, 10)) if kind == "ROI" else add_volume(scene, right, "Right", labels=True)
+    nodes = add_volume(scene, fixed, "fixed"), add_volume(scene, moved(moving, TURN), "moving")
+    result = KMeansRegistrationLogic().register(*nodes, fixedMask=mask)
+    assert target_error(read_transform(result.transform) @ TURN @ slide) < 1
+
+
+def test_a_mask_beside_the_image_is_named(scene):
+    nodes = [node_for(scene, "volume", np.eye(4)) for _ in range(2)]
+    with pytest.raises(InputError, match="Box: it covers too little of volume"):
+        KMeansRegistrationLogic().register(*nodes, movingMask=roi_at(scene, (900, 0, 0), (50, 50, 50)))
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_resampling_keeps_the_type_and_invents_no_label(scene, labels):
+    fixed, turned = head_slice("T1", 2.0), head_slice("T1", 1.5, TURN)
+    voxels = np.where(turned.voxels > 560, 7, 0) if labels else turned.voxels
+    moving = add_volume(scene, turned.with_voxels(voxels.astype(np.int16)), "moving", labels=labels)
+    moving.SetAndObserveTransformNodeID(add_transform(scene, np.linalg.inv(TURN), "back").GetID())
+    node = KMeansRegistrationLogic().resample(moving, add_volume(scene, fixed, "fixed"))
+    found = read_image(node)
+    assert found.same_grid(fixed) and found.voxels.dtype == np.int16
+    assert node.GetClassName() == moving.GetClassName()
+    assert np.corrcoef(found.voxels.ravel(), (fixed.voxels > 560 if labels else fixed.voxels).ravel())[0, 1] > 0.9
+    assert (set(np.unique(slicer.util.arrayFromVolume(node))) == {0, 7}) == labels

@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from sklearn.metrics import mutual_info_score
+
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.rigid import Rigid, rotations_by
+from anatomykit.phantoms.head import head_slice
+from anatomykit.registration.foreground import grown
+from anatomykit.registration.poses import Body, even_rotations
+from anatomykit.registration.probes import Probe
+from anatomykit.registration.scans import scan_of
+from anatomykit.registration.similarity import EdgeAgreement, GreyScale, MutualInformation
+from support.scenes import rigid_matrix
+
+
+def information(own, other, bins=16):
+    return MutualInformation(own, GreyScale(other), bins, np.zeros(len(own), int), 1)
+
+
+def test_a_probe_agrees_with_scipy_and_knows_nothing_outside():
+    random = np.random.default_rng(0)
+    image = Image(random.random((5, 6, 7), np.float32), rigid_matrix())
+    indices = random.uniform(0.1, 0.8, (50, 3)) + random.integers(0, 4, (50, 3))
+    values, gradients = Probe(image)((indices.T[None] + 1).astype(np.float32))
+
+    def at(places):
+        return ndimage.map_coordinates(image.voxels.astype(float), places.T, order=1)
+
+    assert_allclose(values[0], at(indices), atol=1e-5)
+    assert_allclose(gradients[0], [(at(indices + step) - at(indices)) * 10 for step in np.eye(3) / 10], atol=1e-5)
+    assert np.isnan(Probe(image).at(image.to_world(np.array([[-0.1, 2, 2], [2, 2, 99]])))).all()
+
+
+def test_mutual_information_agrees_with_scikit_learn_and_is_nil_without_overlap():
+    own = np.random.default_rng(0).integers(0, 4, 40_000).astype(np.float32)
+    other = np.where(own == 2, 9, 6).astype(np.float32)
+    found, overlap, _ = information(own, other)(np.stack([other, other * np.nan]))
+    assert found == pytest.approx([mutual_info_score(own, other), 0], abs=0.01)
+    assert overlap == pytest.approx([1, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["information", "edges"])
+def test_a_measure_rises_along_its_slopes(kind):
+    random = np.random.default_rng(0)
+    own = random.normal(size=8000).astype(np.float32)
+    other = (-own + random.normal(size=8000)).astype(np.float32)
+    measure = information(own, other) if kind == "information" else EdgeAgreement(own.reshape(8, -1), 0.1)
+    slopes = measure(other[None])[2][0]
+    lower, here, higher = measure(other + np.float32([[-0.1], [0], [0.1]]) * slopes / slopes.std())[0]
+    assert lower < 0.95 * here and higher > 1.05 * here
+
+
+def test_growing_a_mask_agrees_with_scipy():
+    mask = np.random.default_rng(0).random((9, 11, 13)) < 0.02
+    assert np.array_equal(grown(mask, [1, 0, 2]), ndimage.binary_dilation(mask, np.ones((3, 1, 5))))
+
+
+def test_padding_is_unknown_and_measured_air_is_not():
+    voxels = head_slice("CT", 2.0).voxels[0]
+    voxels[:40] = 0
+    values = scan_of(Image(voxels, np.eye(3))).probe.at(np.array([[20.0, 64], [64, 5]]))
+    assert np.isnan(values[0]) and values[1] == pytest.approx(-1000, abs=50)
+
+
+def test_even_rotations_leave_smaller_gaps_than_random_ones():
+    def widest_gap(rotations):
+        return np.arccos(np.abs(Rotation.random(3000, 0).as_quat() @ rotations.as_quat().T).max(axis=1).min()) * 2
+
+    assert (
+        widest_gap(Rotation.from_matrix(even_rotations(64, 3))) < math.radians(56) < widest_gap(Rotation.random(64, 1))
+    )
+
+
+def test_the_distance_between_poses_is_that_between_the_moved_points():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(50, 3)) * (9, 4, 1) + 20
+    poses = Rigid(rotations_by(random.normal(size=(2, 3))), random.normal(size=(2, 3)))
+    expected = np.sqrt((np.subtract(*poses.apply(points)) ** 2).sum(axis=1).mean())
+    assert_allclose(Body.of(points).distances(poses, poses), [[0, expected], [expected, 0]], atol=1e-9)

@@ -1,0 +1,109 @@
+"""The default method: search until one peak stands clear, refine it, and say how sure it is."""
+
+from dataclasses import dataclass, replace
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.progress import Progress
+from anatomykit.geometry.rigid import Rigid
+from anatomykit.registration.poses import Body, Peaks, joined
+from anatomykit.registration.search import Pairing, Search
+
+#: Distances between poses, as shares of the radius: on one peak, on another hill, and within a refinement's reach.
+_SAME_PEAK, _ELSEWHERE, _WITHIN_REACH = 0.1, 0.35, 0.6
+#: The doubts from which the search looks round the best peak, widens, swaps roles, and spends all that it may.
+_LOOK_ROUND, _WIDEN, _SWAP, _EXHAUST = 0.55, 0.72, 0.85, 0.9
+#: A peak that is this share lower than another is e times less likely to be the right one.
+_SCORE_NOISE = 0.015
+#: Scanners often get the pose right, so a peak at the current pose wins a near tie.
+_NEAR_FAVOUR = 1.04
+#: Chance hardly ever leaves a pose within this share of the radius of a peak, so that peak wins a wider contest.
+_EXACTLY, _EXACT_FAVOUR = 0.015, 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A pose, with the RMS distance by which it may be off, and the `radius` of the anatomy that was compared.
+
+    `rival` is the score of the best peak elsewhere as a share of this one's, and `rival_distance` how far off it is.
+    """
+
+    pose: Rigid
+    error: float
+    radius: float
+    score: float
+    overlap: float
+    rival: float
+    rival_distance: float
+
+    def inverse(self) -> "Alignment":
+        return replace(self, pose=self.pose.inverse())
+
+
+def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, progress: Progress) -> Alignment:
+    """`current` is where the body lies, and `hint` another likely pose, each a batch of one.
+
+    A refinement searches everywhere too, since only that can tell whether the nearest peak is the right one.
+    """
+    body, xp, search = pairing.body, namespace(current.rotation), Search(pairing)
+    peaks = search.from_close(current)
+    if hint is not None:
+        peaks += search.from_close(hint) + search.around(hint)
+    if not anywhere:
+        peaks += search.around(current)
+    peaks = _searched(search, body, peaks + search.first(current, progress.part(0.05, 0.25)), progress.part(0.25, 0.75))
+    moves = body.distances(current, peaks.poses)[0] / body.radius
+    scores = peaks.scores * xp.where(moves < _EXACTLY, _EXACT_FAVOUR, xp.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
+    chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
+    peak = peaks.poses[chosen : chosen + 1]
+    pose, variance = pairing.refined(peak, progress.part(0.75, 1.0))
+    distances, shares = body.distances(peak, peaks.poses)[0], scores / (scores[chosen] + 1e-12)
+    rivals = peaks.scores / (peaks.scores[chosen] + 1e-12) * (distances > _ELSEWHERE * body.radius)
+    return Alignment(
+        pose=_held(body, current, pose, variance)[0],
+        error=(variance + _risk(shares, distances * (distances > _SAME_PEAK * body.radius))) ** 0.5,
+        radius=body.radius,
+        score=float(peaks.scores[chosen]),
+        overlap=float(peaks.overlap[chosen]),
+        rival=float(rivals.max()),
+        rival_distance=float(distances[rivals.argmax()]),
+    )
+
+
+def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> Peaks:
+    peaks += search.opposite(peaks.best)
+    wider_searches = (
+        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.0, 0.2))),
+        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.2, 0.4))),
+        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.4, 1.0))),
+    )
+    if _doubt(body, peaks) > _LOOK_ROUND:
+        peaks += search.around(peaks.best)
+    for threshold, wider in wider_searches:
+        if _doubt(body, peaks) <= threshold:
+            break
+        before = peaks.best
+        peaks += wider()
+        if float(body.distances(before, peaks.best)[0, 0]) > _SAME_PEAK * body.radius:
+            peaks += search.opposite(peaks.best)
+            peaks += search.around(peaks.best)
+    return peaks
+
+
+def _doubt(body: Body, peaks: Peaks) -> float:
+    """The best rival's share of the best score, and more if much of the body is left outside the other."""
+    scores = peaks.scores
+    elsewhere = body.distances(peaks.best, peaks.poses)[0] > _ELSEWHERE * body.radius
+    left_out = (0.9 - peaks.overlap[scores.argmax(axis=0, keepdims=True)][0]).clip(0)
+    return float((scores * elsewhere).max() / (scores.max() + 1e-12) + left_out)
+
+
+def _risk(shares: Array, distances: Array) -> float:
+    """The most that another peak adds to the expected squared error: its chance of being right times its distance's."""
+    chances = (1 + namespace(shares).tanh((shares - 1) / _SCORE_NOISE / 2)) / 2
+    return float((chances * distances**2).max())
+
+
+def _held(body: Body, current: Rigid, pose: Rigid, variance: float) -> Rigid:
+    """The pose, drawn back by as much of the move as could be error (James and Stein), so that the aligned stay so."""
+    share = variance / max(float(body.distances(current, pose)[0, 0]) ** 2, variance, 1e-30)
+    return body.blended(joined(current, pose), namespace(body.centre).asarray([share, 1 - share]))

@@ -1,0 +1,124 @@
+"""Batches of poses: small steps from them, the distances between them, and even spreads of them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, namespace
+from anatomykit.geometry.rigid import Rigid, fit_rigid, principal_axes, rotations_by
+from anatomykit.geometry.vectors import length
+
+#: The overlap at which a pose keeps about half of its agreement.
+_SCANT_OVERLAP = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """What a pose moves, reduced to the mean, (d,), and the covariance, (d, d), of its points."""
+
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, points: Array) -> "Body":
+        centre = points.mean(axis=0)
+        return cls(centre, (points - centre).T @ (points - centre) / len(points))
+
+    @cached_property
+    def radius(self) -> float:
+        return math.sqrt(float(self.spread.trace()))
+
+    @property
+    def freedoms(self) -> int:
+        return 3 * len(self.centre) - 3
+
+    def stepped(self, poses: Rigid, steps: Array) -> Rigid:
+        """The poses after `steps`, (k, p), in the body's own frame: turns, as lengths at its radius, and shifts."""
+        dimension = len(self.centre)
+        turns = rotations_by(steps[:, :-dimension] / self.radius)
+        return poses @ Rigid.about(turns, self.centre, self.centre + steps[:, -dimension:])
+
+    def distances(self, first: Rigid, second: Rigid) -> Array:
+        """The RMS distance between the body's points under each of one batch of poses and each of another."""
+        turns = first.rotation[:, None] - second.rotation
+        shifts = turns @ self.centre + first.translation[:, None] - second.translation
+        return (((turns @ self.spread) * turns).sum(axis=(2, 3)).clip(0, None) + (shifts**2).sum(axis=2)) ** 0.5
+
+    def blended(self, poses: Rigid, weights: Array) -> Rigid:
+        """The pose, as a batch of one, that takes the body nearest to where the weighted `poses` do."""
+        xp = namespace(self.centre)
+        arms = xp.eye(len(self.centre)) * self.radius
+        corners = self.centre + xp.concatenate([arms, -arms])
+        return fit_rigid(corners, (poses.apply(corners) * (weights / weights.sum())[:, None, None]).sum(axis=0))[None]
+
+    def best_apart(self, poses: Rigid, scores: Array, count: int, gap: float) -> Array:
+        """The indices of the `count` best poses, in order. One within `gap` of a better one comes after all others."""
+        xp = namespace(scores)
+        order = xp.argsort(-scores)[: 4 * count]
+        repeats = xp.tril(self.distances(poses[order], poses[order]) < gap, -1).any(axis=1)
+        return order[xp.argsort(repeats.astype(xp.int32), kind="stable")[:count]]
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """A batch of poses, with the agreement under each and the share of the points that it rests on."""
+
+    poses: Rigid
+    agreement: Array
+    overlap: Array
+
+    @property
+    def scores(self) -> Array:
+        """Agreement alone would favour a lucky corner, and its sum over the overlap a wrong pose that overlaps more."""
+        return self.agreement * (1 + _SCANT_OVERLAP) * self.overlap / (self.overlap + _SCANT_OVERLAP)
+
+    @property
+    def best(self) -> Rigid:
+        """The highest pose, as a batch of one."""
+        return self.poses[self.scores.argmax(axis=0, keepdims=True)]
+
+    def __add__(self, other: "Peaks") -> "Peaks":
+        join = namespace(self.agreement).concatenate
+        poses = joined(self.poses, other.poses)
+        return Peaks(poses, join([self.agreement, other.agreement]), join([self.overlap, other.overlap]))
+
+
+def levers(arms: Array, forces: Array) -> Array:
+    """The torques and the forces themselves, (k, p, n), of `forces`, (k, d, n), that act at `arms`, (..., d, n)."""
+    xp, dimension = namespace(forces), forces.shape[1]
+    planes = [(0, 1)] if dimension == 2 else [(1, 2), (2, 0), (0, 1)]
+    result = xp.empty((len(forces), len(planes) + dimension, forces.shape[2]), dtype=forces.dtype)
+    for row, (a, b) in enumerate(planes):
+        xp.subtract(arms[..., a, :] * forces[:, b], arms[..., b, :] * forces[:, a], out=result[:, row])
+    result[:, len(planes) :] = forces
+    return result
+
+
+def zones_of(points: Array, cuts: int) -> tuple[Array, int]:
+    """Each point's zone, and their number, after cutting the points into equal parts along each of their main axes."""
+    xp = namespace(points)
+    zones = xp.zeros(len(points), dtype=xp.int64)
+    if cuts > 1:
+        along = points @ principal_axes(points[:: len(points) // 2000 | 1])
+        borders = xp.quantile(along[:: len(points) // 2000 | 1], xp.arange(1, cuts) / cuts, axis=0)
+        for axis in range(points.shape[1]):
+            zones = zones * cuts + (along[:, axis] > borders[:, axis, None]).sum(axis=0)
+    return zones, cuts ** points.shape[1]
+
+
+def joined(*batches: Rigid) -> Rigid:
+    join = namespace(batches[0].rotation).concatenate
+    return Rigid(join([batch.rotation for batch in batches]), join([batch.translation for batch in batches]))
+
+
+def even_rotations(count: int, dimension: int) -> Array:
+    """Rotations spread evenly over all there are, on the host. In 3D they follow Alexa's super-Fibonacci spiral."""
+    ranks = np.arange(count) + 0.5
+    if dimension == 2:
+        return rotations_by(2 * math.pi * ranks[:, None] / count)
+    inner, outer = np.sqrt(ranks / count), np.sqrt(1 - ranks / count)
+    first, second = 2 * math.pi * ranks / math.sqrt(2), 2 * math.pi * ranks / 1.533751168755204
+    axes = np.column_stack([inner * np.sin(first), inner * np.cos(first), outer * np.sin(second)])
+    return rotations_by(axes * (2 * np.arccos(outer * np.cos(second)) / length(axes))[:, None])

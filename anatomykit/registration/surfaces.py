@@ -1,0 +1,78 @@
+"""Meshes, point clouds and label maps as points with normals."""
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.errors import InputError
+from anatomykit.geometry.cloud import PointCloud
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.sampling import sample_surface
+from anatomykit.geometry.vectors import dot
+from anatomykit.registration.edges import Edges
+from anatomykit.registration.poses import Body
+
+_MESH_POINTS, _CLOUD_POINTS, _NEIGHBOURS = 40_000, 12_000, 12
+#: Fewer points than this are landmarks, whose neighbours say nothing of a surface.
+_FEWEST_FOR_NORMALS = 100
+
+
+def mesh_surface(mesh: Mesh, mask: Image | None) -> Edges:
+    if not 0 < mesh.size < np.inf:
+        raise InputError("its surface has no area, or some of its points are not finite", mesh.name)
+    points, faces = sample_surface(mesh, _MESH_POINTS, np.random.default_rng(0))
+    keep = _inside(points, mask, mesh.name)
+    return Edges(points[keep].astype(np.float64), mesh.face_normals[faces[keep]].astype(np.float64))
+
+
+def cloud_surface(cloud: PointCloud, mask: Image | None) -> Edges:
+    """The finite points, each with the normal of the plane through its neighbours, or zero if the cloud is sparse."""
+    xp = namespace(cloud.points)
+    points = cloud.points[xp.isfinite(cloud.points).all(axis=1)].astype(xp.float64)
+    points = _some(points[_inside(points, mask, cloud.name)], cloud.name)
+    return Edges(points, _planes(points)[1] if len(points) >= _FEWEST_FOR_NORMALS else xp.zeros_like(points))
+
+
+def label_surface(labels: Image, mask: Image | None) -> Edges:
+    """The borders between labels, with the voxels' steps smoothed away. Where the image ends there is no border."""
+    xp, labels = namespace(labels.voxels), labels.upright()
+    borders = []
+    for axis in range(labels.ndim):
+        ahead, behind = (labels.voxels[(*(slice(None),) * axis, part)] for part in (slice(1, None), slice(-1)))
+        borders.append(xp.argwhere(ahead != behind) + xp.asarray(np.eye(labels.ndim)[axis] / 2))
+    points = labels.to_world(xp.concatenate(borders))
+    if len(points) < _NEIGHBOURS:
+        raise InputError("it is empty" if not bool(labels.voxels.any()) else "it has too little outline", labels.name)
+    points = _some(points[_inside(points, mask, labels.name)], labels.name)
+    centres, normals = _planes(points)
+    return Edges(points - dot(points - centres, normals)[:, None] * normals, normals)
+
+
+def _inside(points: Array, mask: Image | None, name: str) -> Array | slice:
+    if mask is None:
+        return slice(None)
+    inside = mask.sample(points, order=0, outside=0)
+    if int(inside.sum()) < _NEIGHBOURS:
+        raise InputError(f"it covers too little of {name or 'the shape'}", mask.name)
+    return inside
+
+
+def _some(points: Array, name: str) -> Array:
+    """A shuffled share of the points, which must fix a pose."""
+    if len(points) < 3:
+        raise InputError(f"it has {len(points)} finite points, and 3 or more are needed", name)
+    chosen = np.random.default_rng(0).choice(len(points), min(len(points), _CLOUD_POINTS), replace=False)
+    points = points[namespace(points).asarray(chosen)]
+    *_, second, first = np.linalg.eigvalsh(download(Body.of(points).spread))
+    if not second > 1e-10 * first:
+        raise InputError("its points lie on one line, which leaves a turn undecided", name)
+    return points
+
+
+def _planes(points: Array) -> tuple[Array, Array]:
+    """The centre and the normal of the plane through each point's neighbours."""
+    patches = points[NeighbourIndex(points).query(points, _NEIGHBOURS)[1]]
+    centres = patches.mean(axis=1)
+    offsets = patches - centres[:, None]
+    return centres, namespace(points).linalg.eigh(offsets.swapaxes(1, 2) @ offsets)[1][..., 0]
