@@ -11,7 +11,7 @@ from PIL import Image as Picture
 from anatomykit.errors import InputError
 from anatomykit.files.images import read_image, write_image
 from anatomykit.geometry.image import Image
-from support.file_samples import assert_refused, lps, oblique_image, saved
+from support.file_samples import assert_refused, lps, oblique_image, save_series, saved
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 12), np.uint8)
 
@@ -155,31 +155,6 @@ def test_a_segment_is_chosen_by_name(tmp_path):
     np.testing.assert_array_equal(read_image(path)[0].voxels, labels.voxels)
     np.testing.assert_array_equal(read_image(path, segment="læsion: 1")[0].voxels, labels.voxels == 2)
     assert_refused(partial(read_image, segment="spleen"), path, "no segments named 'spleen'; it holds 'liver', 'Læ")
-
-
-def save_series(folder, number=1, heights=(0, 2.5, 5, 7.5), tilt=0.0):
-    """Files whose names run against their order. Slice k holds k + 1."""
-    folder.mkdir(exist_ok=True)
-    for index, height in enumerate(heights):
-        image = sitk.GetImageFromArray(np.full((1, 10, 12), index + 1, np.int16))
-        image.SetSpacing((0.5, 0.75, 1))
-        tags = {
-            "0008|0060": "CT",
-            "0008|103e": f"Phase {number}",
-            "0020|000d": "1.2.3",
-            "0020|000e": f"1.2.3.{number}",
-            "0020|0011": str(number),
-            "0020|0032": f"10\\{20 + tilt * height}\\{height}",
-            "0020|0037": "1\\0\\0\\0\\1\\0",
-        }
-        for tag, value in tags.items():
-            image.SetMetaData(tag, value)
-        writer = sitk.ImageFileWriter()
-        writer.KeepOriginalImageUIDOn()
-        writer.SetImageIO("GDCMImageIO")
-        writer.SetFileName(str(folder / f"IM{number}{9 - index}"))
-        writer.Execute(image)
-    return folder
 
 
 @pytest.mark.parametrize("tilt", [0, 0.2])

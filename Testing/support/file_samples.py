@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
@@ -49,3 +50,28 @@ def assert_refused(action, path, cause=None):
     message = str(refusal.value)
     assert message.startswith(f"{path}: ") and not message.startswith(f"{path}: {path}")
     assert message.isprintable()
+
+
+def save_series(folder, number=1, heights=(0, 2.5, 5, 7.5), tilt=0.0):
+    """Files whose names run against their order. Slice k holds k + 1."""
+    folder.mkdir(exist_ok=True)
+    for index, height in enumerate(heights):
+        image = sitk.GetImageFromArray(np.full((1, 10, 12), index + 1, np.int16))
+        image.SetSpacing((0.5, 0.75, 1))
+        tags = {
+            "0008|0060": "CT",
+            "0008|103e": f"Phase {number}",
+            "0020|000d": "1.2.3",
+            "0020|000e": f"1.2.3.{number}",
+            "0020|0011": str(number),
+            "0020|0032": f"10\\{20 + tilt * height}\\{height}",
+            "0020|0037": "1\\0\\0\\0\\1\\0",
+        }
+        for tag, value in tags.items():
+            image.SetMetaData(tag, value)
+        writer = sitk.ImageFileWriter()
+        writer.KeepOriginalImageUIDOn()
+        writer.SetImageIO("GDCMImageIO")
+        writer.SetFileName(str(folder / f"IM{number}{9 - index}"))
+        writer.Execute(image)
+    return folder
