@@ -14,7 +14,8 @@ def main(argv: list[str]) -> int:
     """Run one command in this process and return its exit status."""
     try:
         arguments = build_parser().parse_args(argv)
-        print_report(arguments.command.execute(arguments), as_json=arguments.json)
+        report = arguments.command.execute(arguments)
+        print_report(report, as_json=arguments.json)
     except SystemExit:  # argparse has printed the help or the version.
         return DONE
     except InputError as error:
@@ -26,7 +27,7 @@ def main(argv: list[str]) -> int:
     except Exception:
         traceback.print_exc()
         return FAILED
-    return DONE
+    return DONE if arguments.command.succeeded(report) else FAILED
 
 
 def console() -> None:

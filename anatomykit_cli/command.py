@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from anatomykit.report import Report
 from anatomykit.settings import JobSettings
@@ -36,11 +36,15 @@ class Output:
 
 @dataclass(frozen=True)
 class Text:
-    """An option that says how to read a file, such as which segment, and so is no setting of the job."""
+    """An option that says how to read a file, such as which segment, and so is no setting of the job.
+
+    With `many`, an option can be repeated, and a bare word takes several values.
+    """
 
     name: str
     metavar: str
     help: str
+    many: bool = False
 
 
 SCENE = Output("--scene", "FILE.mrb", "Also save the inputs and results as a Slicer scene.", (".mrb",))
@@ -48,40 +52,49 @@ SCENE = Output("--scene", "FILE.mrb", "Also save the inputs and results as a Sli
 
 @dataclass(frozen=True)
 class Command:
-    """`run` gets the parsed arguments, the settings as keywords for the Logic, and an empty scene to work in."""
+    """`run` gets the parsed arguments, the settings as keywords for the Logic, and an empty scene to work in.
+
+    `succeeded` says whether a report that it returned earns exit status 0.
+    """
 
     words: tuple[str, ...]
     help: str
     arguments: tuple[Input | Output | Text, ...]
     settings: type[JobSettings]
     run: Callable[[Namespace, dict[str, object], "Workspace"], Report]
+    succeeded: Callable[[Any], bool] = lambda _: True
 
     def execute(self, arguments: Namespace) -> Report:
         settings = {declared.name: getattr(arguments, declared.name) for declared in self.settings.declarations()}
         self.settings.of(settings)
-        self._check_outputs(arguments)
+        files = self._checked_outputs(arguments)
+        from anatomykit.files.outputs import together
         from anatomykit.scene.logic import reporting_to
         from anatomykit.scene.startup import private_scene
         from anatomykit.scene.workspace import Workspace
 
-        with progress_line() as listener, private_scene() as scene:
+        with together(files), progress_line() as listener, private_scene() as scene:
             workspace = Workspace(scene, reporting_to(listener))
             report = self.run(arguments, settings, workspace)
             if arguments.scene:
                 workspace.save_scene(arguments.scene)
         return report
 
-    def _check_outputs(self, arguments: Namespace) -> None:
+    def _checked_outputs(self, arguments: Namespace) -> list[Path]:
+        """The files that will be written, as opposed to folders."""
         from anatomykit.files.outputs import check_output, check_output_folder
 
+        files = []
         taken = [path for item in self.arguments if isinstance(item, Input) for path in _paths(arguments, item)]
         for output in (item for item in (*self.arguments, SCENE) if isinstance(item, Output)):
             for path in _paths(arguments, output):
                 if output.suffixes:
                     check_output(path, output.suffixes, taken)
+                    files.append(path)
                 else:
                     check_output_folder(path)
                 taken.append(path)
+        return files
 
 
 def _paths(arguments: Namespace, item: Input | Output) -> Iterator[Path]:

@@ -39,8 +39,9 @@ def _declare(parser: argparse.ArgumentParser, command: Command) -> None:
         names, options = [item.name], dict[str, Any](metavar=item.metavar, help=item.help)
         if not isinstance(item, Text):
             options["type"] = Path
-        if isinstance(item, Input) and item.many:
-            options["nargs"] = "+"
+        if isinstance(item, Input | Text) and item.many:
+            is_repeated = isinstance(item, Text) and item.name.startswith("--")
+            options |= {"action": "append"} if is_repeated else {"nargs": "+"}
         if isinstance(item, Output) and item.name == "--output":
             names, options["required"] = ["-o", item.name], True
         if isinstance(item, Output) and len(item.suffixes) > 1:

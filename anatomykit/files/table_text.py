@@ -1,10 +1,10 @@
-"""A text table of points as columns: finds its delimiter, title, header and decimal mark."""
+"""A text table as people save it: finds its delimiter, title, header and decimal mark."""
 
 import csv
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,6 +96,46 @@ def read_table(path: Path) -> Table:
                 return Table(list(numbers.T), preamble, delimiter, None, sum(counts) if counts else None)
         stream.seek(0)
         return _mixed_table(itertools.islice(enumerate(stream, 1), start, None), preamble, delimiter, counts)
+
+
+def read_named_rows(path: Path, is_key: Callable[[str], bool]) -> tuple[list[str], dict[int, dict[str, str]]]:
+    """A table of text: its titles, and its rows by line number. The header is the first row that has the key's title.
+
+    Without one, there are no titles. Blank rows, comments, totals and repeats of the header are left out.
+    """
+    lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    if any("\0" in line for line in lines):
+        raise InputError("it is not UTF-8 text; if it is a table, save it again as CSV UTF-8")
+    headers = (
+        (start, mark)
+        for start, line in enumerate(lines[:_LINES_SAMPLED])
+        for mark in _DELIMITERS[:-1]
+        if len(cells := _cells(line, mark)) > 1 and any(map(is_key, cells))
+    )
+    if (header := next(headers, None)) is None:
+        return [], {}
+    start, mark = header
+    titles, rows = _cells(lines[start], mark), {}
+    if repeated := [title for title in titles if title and titles.count(title) > 1]:
+        raise InputError(f"it has more than one column called {repeated[0]}")
+    reader = csv.reader(lines[start + 1 :], delimiter=mark, skipinitialspace=mark != "\t", strict=True)
+    try:
+        for raw in reader:
+            number, row = start + 1 + reader.line_num, [cell.strip() for cell in raw]
+            filled = [cell for cell in row if cell]
+            if not filled or filled[0].lower().rstrip(":") in _SUMMARY_LABELS or row[: len(titles)] == titles:
+                continue
+            if not (len(filled) == 1 and _is_comment(filled)):
+                if any(row[len(titles) :]):
+                    raise InputError(
+                        f"line {number} has more cells than the header; put quotes around any with {mark!r}"
+                    )
+                rows[number] = {
+                    title: cell for title, cell in itertools.zip_longest(titles, row, fillvalue="") if title
+                }
+    except csv.Error as error:
+        raise InputError(f"line {start + 1 + reader.line_num} is not a whole row ({error})") from error
+    return [title for title in titles if title], rows
 
 
 def _only_numbers(lines: Iterable[str], delimiter: str) -> Array | None:

@@ -1,13 +1,11 @@
 """Volume and label map nodes."""
 
-from pathlib import Path
-
 import numpy as np
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
-from anatomykit.scene.nodes import Node, Scene, Source, add_node, is_a, name_of, node_of, wrong_kind
+from anatomykit.scene.nodes import Node, Scene, Segment, Source, add_node, file_of, is_a, name_of, node_of, wrong_kind
 from anatomykit.scene.segments import local_segment
 from anatomykit.scene.transforms import from_vtk_matrix, to_vtk_matrix
 from anatomykit.scene.voxels import REVERSED_AXES, from_image_data, in_world, labels_on_own_grid, to_image_data
@@ -21,18 +19,18 @@ def holds_labels(source: Source) -> bool:
 
 def read_image(source: Source) -> Image:
     """A volume, label map or segment as a 3D image in the world."""
-    if isinstance(source, Path):
+    if path := file_of(source):
         from anatomykit.files import images
 
-        return images.read_image(source)[0]
+        return images.read_image(path, segment=source.name if isinstance(source, Segment) else None)[0]
     return in_world(local_image(source), node_of(source), labels=holds_labels(source))
 
 
 def read_mask(source: Source, label: int | None = None) -> Image:
     """A segment, or one label of a label map, as a boolean image. `label` can be left out if the map has only one."""
-    if isinstance(source, Path):
+    label = None if isinstance(source, Segment) or is_a(source, "vtkMRMLSegmentationNode") else label
+    if file_of(source):
         return _one_label(read_image(source), label)
-    label = None if is_a(source, "vtkMRMLSegmentationNode") else label
     return in_world(_one_label(local_image(source), label), node_of(source), labels=True)
 
 
@@ -55,11 +53,12 @@ def labels_on_grid_of(labels: Image, volume: Node) -> Image:
     return labels_on_own_grid(labels, local_image(volume), volume)
 
 
-def add_volume(scene: Scene, image: Image, name: str, *, labels: bool = False) -> Node:
+def add_volume(scene: Scene, image: Image, name: str, *, labels: bool = False, shown: bool = True) -> Node:
     node = add_node(scene, "vtkMRMLLabelMapVolumeNode" if labels else "vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(to_vtk_matrix(image.affine[:, REVERSED_AXES]))
     node.SetAndObserveImageData(to_image_data(image.voxels))
-    node.CreateDefaultDisplayNodes()
+    if shown:  # Choosing the grey window takes as long as reading the file.
+        node.CreateDefaultDisplayNodes()
     return node
 
 

@@ -1,10 +1,11 @@
 """A scene with files loaded into it as nodes and nodes saved from it as files."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, TypeVar
 
 from anatomykit.files.formats import IMAGE_INPUTS, suffix_of
-from anatomykit.scene import archives, bundles, models, volumes
+from anatomykit.scene import archives, bundles, models, transforms, volumes
 from anatomykit.scene.logic import JobLogic, Runner
 from anatomykit.scene.nodes import Node, Scene, Source, node_of
 
@@ -14,15 +15,17 @@ Logic = TypeVar("Logic", bound=JobLogic)
 class Workspace:
     """Remembers each file's frame and dimension, so that an output saved `like` an input lies on top of it."""
 
-    def __init__(self, scene: Scene, runner: Runner = JobLogic.runner) -> None:
+    def __init__(self, scene: Scene, runner: Runner = JobLogic.runner, *, shown: bool = True) -> None:
+        """A scene that nobody will see need not be `shown`, and then loads volumes faster."""
         self.scene = scene
-        self._runner = runner
+        self.runner = runner
+        self._shown = shown
         self._frames: dict[Node, Any] = {}
         self._dimensions: dict[Node, int] = {}
 
     def logic(self, logic_class: type[Logic]) -> Logic:
         logic = logic_class()
-        logic.runner = self._runner
+        logic.runner = self.runner
         return logic
 
     def load_model(self, path: Path) -> Node:
@@ -39,7 +42,7 @@ class Workspace:
         from anatomykit.files.images import read_image
 
         image, dimension = read_image(path, segment=segment, series=series)
-        node = volumes.add_volume(self.scene, image, path.name, labels=labels)
+        node = volumes.add_volume(self.scene, image, path.name, labels=labels, shown=self._shown)
         self._dimensions[node] = dimension
         return node
 
@@ -51,6 +54,12 @@ class Workspace:
 
     def load_archive(self, path: Path) -> Node:
         return archives.add_archive(self.scene, archives.read_archive(path), path.name)
+
+    def place(self, node: Node, transform: Path) -> None:
+        """Put the node under the transform in a file."""
+        from anatomykit.files.transforms import read_transform
+
+        transforms.move_in_world(node, transforms.add_transform(self.scene, read_transform(transform), transform.name))
 
     def dimension(self, like: Source) -> int:
         """2 if the node came from a 2D file, and otherwise 3."""
@@ -65,6 +74,22 @@ class Workspace:
         from anatomykit.files.images import write_image
 
         write_image(path, volumes.read_image(source), self.dimension(like), **options)
+
+    def save_landmarks(self, node: Node, path: Path) -> None:
+        """Markups with their descriptions, which say whether each point was measured or reconstructed."""
+        from anatomykit.files.polymeshes import write_polymesh
+        from anatomykit.scene.fitted_shapes import descriptions
+
+        points = models.read_polymesh(node)
+        write_polymesh(path, dataclasses.replace(points, point_data={**points.point_data, **descriptions(node)}))
+
+    def save_placement(self, moving: Node, path: Path, fixed: Node) -> None:
+        """The linear transforms that `moving` lies under, as one, in 2D if both nodes came from 2D files."""
+        from anatomykit.files.transforms import write_transform
+
+        motion = transforms.matrix_to_world(moving)
+        assert motion is not None
+        write_transform(path, motion, max(self.dimension(fixed), self.dimension(moving)))
 
     def save_archive(self, node: Node, path: Path) -> None:
         from anatomykit.files.archives import write_archive

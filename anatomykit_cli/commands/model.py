@@ -1,6 +1,5 @@
 """`anatomykit model`: build a shape model, fit it, evaluate it, and export its subjects."""
 
-import dataclasses
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -28,13 +27,11 @@ def _build(arguments: Namespace, settings: dict[str, object], workspace: "Worksp
 
 def _fit(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
     from anatomykit.errors import InputError
-    from anatomykit.files.polymeshes import write_polymesh
-    from anatomykit.scene.fitted_shapes import descriptions
-    from anatomykit.scene.models import read_polymesh
     from anatomykit.scene.transforms import read_transform
     from ShapeModelFitting import ShapeModelFittingLogic
 
-    logic, model = workspace.logic(ShapeModelFittingLogic), workspace.load_archive(arguments.model)
+    logic = workspace.logic(ShapeModelFittingLogic)
+    model = workspace.load_archive(arguments.model) if arguments.scene else arguments.model
     if arguments.landmarks_output and not arguments.landmarks and not len(logic.readModel(model).landmarks.names):
         raise InputError(
             "it has no landmarks to carry; give --landmarks here or when building it", arguments.model.name
@@ -46,9 +43,7 @@ def _fit(arguments: Namespace, settings: dict[str, object], workspace: "Workspac
     if missing is not None:
         workspace.save_model(missing, arguments.missing_part, like=points)
     if arguments.landmarks_output:
-        carried = read_polymesh(outputs.landmarks)
-        flagged = {**carried.point_data, **descriptions(outputs.landmarks)}
-        write_polymesh(arguments.landmarks_output, dataclasses.replace(carried, point_data=flagged))
+        workspace.save_landmarks(outputs.landmarks, arguments.landmarks_output)
     if arguments.pose:
         from anatomykit.files.transforms import write_transform
 

@@ -1,0 +1,102 @@
+"""Real worker processes that die, a run that is killed, and a Dask cluster on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dask
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from anatomykit.batch.cohort import run_cohort
+from anatomykit.batch.steps import Step
+from anatomykit_cli import main
+from support.cohorts import contents, documented_commands, results, write_cloud
+from support.fragile import FragileLogic
+from support.shared import CHECKOUT
+
+pytestmark = pytest.mark.usefixtures("here")
+
+_ENDLESS_RUN = """
+from anatomykit.batch.cohort import run_cohort
+from anatomykit.batch.steps import Step
+from support.fragile import FragileLogic
+run_cohort("clouds", [Step(FragileLogic, "clean")], "out", workers=1)
+"""
+
+
+def write_clouds(folder, names):
+    for seed, name in enumerate(names.split()):
+        write_cloud(Path(folder, f"{name}.ply"), seed)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_worker_that_dies_fails_only_its_own_case():
+    write_clouds("clouds", "a fatal g h")
+    report = run_cohort("clouds", [Step(FragileLogic, "clean")], "out", workers=2)
+    assert [row["subject"] for row in report.rows if row.get("cleaned")] == ["a", "g", "h"]
+    assert report.warnings == ("fatal failed: its worker process died, from a crash or for lack of memory",)
+    assert not report.succeeded
+
+
+def test_a_killed_run_leaves_no_worker_and_resumes_with_nothing_lost():
+    write_clouds("clouds", "a b endless z")
+    run = subprocess.Popen(
+        [sys.executable, "-c", _ENDLESS_RUN], env=os.environ | {"PYTHONPATH": str(CHECKOUT / "Testing")}
+    )
+    try:
+        wait_until(lambda: Path("worker.pid").exists() or run.poll() is not None)
+        worker = psutil.Process(int(Path("worker.pid").read_text()))
+    finally:
+        run.kill()
+        run.wait()
+    wait_until(lambda: has_ended(worker))
+    finished = contents(Path("out/cleaned"))
+    assert sorted(finished) == ["a.ply", "b.ply"]
+    for folder in "out", "unbroken":
+        assert main(["batch", "clouds", "clean", "-o", folder, "--workers", "0"]) == 0
+    resumed, unbroken = contents(Path("out")), contents(Path("unbroken"))
+    assert {name: resumed[f"cleaned/{name}"] for name in finished} == finished
+    assert {name: file[0] for name, file in resumed.items()} == {name: file[0] for name, file in unbroken.items()}
+
+
+def test_a_dask_cluster_runs_the_cases_and_a_fatal_one_fails_alone():
+    write_clouds("surfaces", "a b")
+    (command,) = documented_commands("On a Dask cluster")
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster,
+    ):
+        assert main([*command[:-1], cluster.scheduler_address]) == 0
+        assert [row["clean.input_points"] for row in results(Path("bones")).values()] == ["601", "601"]
+        assert cluster.scheduler.n_tasks == 2
+        write_clouds("surfaces", "a b fatal")
+        report = run_cohort("surfaces", [Step(FragileLogic, "clean")], "bones", scheduler=cluster.scheduler_address)
+    assert [row["subject"] for row in report.rows if "died" in row["error"]] == ["fatal"]
+    assert report.figures["steps_kept"] == 2
+
+
+def test_a_scheduler_that_does_not_answer_is_named(capsys):
+    write_clouds("clouds", "a")
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "100ms"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert main(["batch", "clouds", "clean", "-o", "out", "--scheduler", address]) == 2
+    assert f"{address}: no Dask scheduler answers" in capsys.readouterr().err

@@ -1,0 +1,105 @@
+"""A case's way through the steps. This is what a worker is sent, and it holds only paths and plain values."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from anatomykit.batch.cases import Case, File
+from anatomykit.batch.folder import Folder
+from anatomykit.batch.jobs import FIXED, Kind
+from anatomykit.batch.steps import Step
+from anatomykit.batch.task import StepResult, Task, WorkNeeded
+from anatomykit.errors import Cancelled, InputError
+from anatomykit.scene.logic import JobLogic, Runner
+
+#: The subject under which a job that gathers the cases is reported.
+WHOLE_COHORT = "cohort"
+
+
+@dataclass
+class Outcome:
+    """The steps that a case got through, and the `error` that stopped it, if one did. `file` is its last output."""
+
+    case: Case
+    error: str = ""
+    steps: list[StepResult] = field(default_factory=list)
+    file: File | None = None
+
+
+@dataclass(frozen=True)
+class Chain:
+    case: Case
+    steps: Sequence[Step]
+    folder: Folder
+
+    def if_finished(self) -> Outcome | None:
+        """The outcome, if it takes no work."""
+        try:
+            return self.run(None)
+        except WorkNeeded:
+            return None
+
+    def run(self, runner: Runner | None = JobLogic.runner) -> Outcome:
+        outcome = Outcome(self.case, self.case.fault)
+        if not outcome.error:
+            with _failure_kept_in(outcome):
+                self._advance(outcome, runner)
+        return outcome
+
+    def _advance(self, outcome: Outcome, runner: Runner | None) -> None:
+        file = self.case.file
+        for step in self.steps:
+            partners = _placed(self.case, step, outcome)
+            if step.job.gives is Kind.MOTION and FIXED not in partners:  # The baseline stays where it is.
+                continue
+            result = Task(step, {**partners, step.job.main: file}, self.folder, self.case.stem).finish(runner)
+            outcome.steps.append(result)
+            chief = next(iter(result.files.values()))
+            if step.job.gives is Kind.MOTION:
+                file = replace(file, transform=chief)
+            else:
+                file = File(chief, transform=file.transform if step.job.gives is Kind.MASK else None)
+        outcome.file = file
+
+
+@dataclass(frozen=True)
+class Gathering(Chain):
+    """One step on the last outputs of all the cases that succeeded."""
+
+    inputs: Mapping[str, list[File]]
+
+    @classmethod
+    def of(cls, step: Step, outcomes: Sequence[Outcome], folder: Folder) -> "Gathering":
+        inputs: dict[str, list[File]] = {step.job.main: []}
+        for outcome in outcomes:
+            if outcome.file is not None:
+                for name, file in {step.job.main: outcome.file, **_placed(outcome.case, step, outcome)}.items():
+                    inputs.setdefault(name, []).append(file)
+        fault = "" if inputs[step.job.main] else f"no case got as far as {step.verb}"
+        return cls(Case(WHOLE_COHORT, "", File(folder.root), fault=fault), [step], folder, inputs)
+
+    def _advance(self, outcome: Outcome, runner: Runner | None) -> None:
+        outcome.steps.append(Task(self.steps[0], self.inputs, self.folder, self.case.stem).finish(runner))
+
+
+def _placed(case: Case, step: Step, so_far: Outcome) -> dict[str, File]:
+    """The step's other inputs, with the case's registration on those that lie on its scan."""
+    transform = next((result.files["transforms"] for result in so_far.steps if "transforms" in result.files), None)
+    partners = case.partners.get(step.verb, {})
+    return {name: replace(file, transform=transform) if file.follows_scan else file for name, file in partners.items()}
+
+
+@contextlib.contextmanager
+def _failure_kept_in(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except (WorkNeeded, Cancelled):
+        raise
+    except (InputError, OSError) as error:
+        outcome.error = " ".join(str(error).splitlines())
+    except MemoryError:
+        outcome.error = "there is not enough memory for it; try fewer workers"
+    except Exception as error:
+        logging.getLogger("anatomykit").exception("%s failed", outcome.case.name)
+        outcome.error = f"AnatomyKit failed unexpectedly ({' '.join(repr(error).splitlines())})"

@@ -1,0 +1,55 @@
+"""Digests of contents, so that a touched or moved file is not new work, and an edited one is."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from anatomykit.errors import InputError
+from anatomykit.files.formats import suffix_of
+
+#: How each format names the files that hold the rest of it.
+_DETACHED_VOXELS = re.compile(rb"(?im)^(?:ElementDataFile *=|data ?file:) *(.+)")
+_REFERENCES = {
+    ".mhd": _DETACHED_VOXELS,
+    ".nhdr": _DETACHED_VOXELS,
+    ".obj": re.compile(rb"mtllib[ \t]+(.+)"),
+    ".mtl": re.compile(rb"(?i)map_Kd[ \t]+(.+)"),
+}
+
+
+def of_values(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def of_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def of_input(path: Path) -> str:
+    """Of a DICOM folder, or of a file with those that it refers to."""
+    try:
+        return of_values(*sorted(map(of_file, _files(path))))
+    except FileNotFoundError as error:
+        raise InputError("it does not exist", path) from error
+    except OSError as error:
+        raise InputError(f"it cannot be read ({error.strerror})", path) from error
+
+
+def _files(path: Path) -> set[Path]:
+    if path.is_dir():
+        return {file for file in path.rglob("[!.]*") if file.is_file()}
+    if path.exists() and not path.is_file():
+        raise InputError("it is not an ordinary file", path)
+    files, form = {path}, _REFERENCES.get(suffix_of(path))
+    for line in form.findall(path.read_bytes()) if form else ():
+        text = line.decode(errors="surrogateescape").strip().replace("\\", "/")
+        names = {text, *text.split(), text.rpartition("/")[2]}
+        named = {file for name in names if (file := path.parent / name).is_file()}
+        if not named and form is _DETACHED_VOXELS:  # A list or a numbered run of slices.
+            named = {file for file in path.parent.iterdir() if file.is_file()}
+        for file in named:
+            files |= _files(file) if (suffix_of(path), suffix_of(file)) == (".obj", ".mtl") else {file}
+    return files

@@ -1,0 +1,102 @@
+"""The output folder: where everything lies, and what is remembered of each step of each case."""
+
+import contextlib
+import dataclasses
+import json
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from anatomykit.batch.jobs import Job
+from anatomykit.errors import InputError
+from anatomykit.files.outputs import whole_file
+
+
+@dataclass
+class Record:
+    """All but the results are digests. The mappings are by output folder."""
+
+    #: Of the inputs and settings that the job last ran on, and of what it then wrote.
+    key: str = ""
+    made: dict[str, str] = field(default_factory=dict)
+    #: Earlier outputs, for as long as a killed run could leave them in place, so that they never pass for corrections.
+    replacing: dict[str, str] = field(default_factory=dict)
+    report: dict[str, Any] = field(default_factory=dict)
+    job_rows: list[dict[str, Any]] = field(default_factory=list)
+    #: Of the case's file as the user last saw it, and for each corrected output, of itself and of the file then.
+    source: str = ""
+    corrections: dict[str, list[str]] = field(default_factory=dict)
+    #: Of everything that the measures, the rows and the picture were taken from.
+    reviewed: str = ""
+    measures: dict[str, float] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        """An empty record if there is none to read. Any outputs then count as the user's, which loses nothing."""
+        try:
+            return cls(**json.loads(path.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return cls()
+
+    def write(self, path: Path) -> None:
+        with whole_file(path) as temporary:
+            temporary.write_text(json.dumps(dataclasses.asdict(self), indent=1), encoding="ascii")
+
+    def is_own(self, output: str, digest: str) -> bool:
+        return digest in (self.made.get(output), self.replacing.get(output))
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results.csv"
+
+    @property
+    def page(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    @property
+    def unfinished(self) -> Path:
+        return self.records / "unfinished"
+
+    def outputs(self, job: Job, stem: str) -> dict[str, Path]:
+        return {name: self.root / name / f"{stem}{suffix}" for name, suffix in job.outputs.items()}
+
+    def record(self, verb: str, stem: str) -> Path:
+        return self.records / f"{stem}.{verb}.json"
+
+    def picture(self, verb: str, stem: str) -> Path:
+        return self.records / f"{stem}.{verb}.jpg"
+
+    @contextlib.contextmanager
+    def in_use(self, jobs: Iterable[Job]) -> Iterator[None]:
+        """Make the folders, keep other runs out, and clear away what a killed run left half written."""
+        self.records.mkdir(parents=True, exist_ok=True)
+        # SQLite's is the one file lock in the standard library that every system has, and that a killed run gives up.
+        with contextlib.closing(sqlite3.connect(self.records / "lock", timeout=0)) as lock:
+            try:
+                lock.execute("PRAGMA journal_mode = OFF")
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:  # Some network disks have no locks, and go without.
+                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                    raise InputError("another run is writing in this folder", self.root) from error
+            shutil.rmtree(self.unfinished, ignore_errors=True)
+            for partial in self.records.glob(".partial-*"):
+                partial.unlink()
+            for folder in self.unfinished, *(self.root / name for job in jobs for name in job.outputs):
+                folder.mkdir(exist_ok=True)
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.unfinished, ignore_errors=True)

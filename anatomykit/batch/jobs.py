@@ -1,0 +1,142 @@
+"""What a cohort must know of each job, beyond what its Logic's signature and its settings say."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from anatomykit.batch import reviews
+from anatomykit.batch.reviews import Nodes, Paths, Review, Rows
+from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.files.formats import IMAGE_INPUTS, POLYMESH_INPUTS, suffix_of
+from anatomykit.files.images import write_image
+from anatomykit.parts.settings import SplitSettings
+from anatomykit.registration.settings import RegistrationSettings
+from anatomykit.scene.tables import read_table
+from anatomykit.scene.volumes import local_image
+from anatomykit.scene.workspace import Workspace
+from anatomykit.settings import JobSettings
+from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
+
+#: The input of a registration that is the baseline, unless it is given.
+FIXED = "fixed"
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
+
+
+class Kind(enum.Enum):
+    SCAN = "a scan"
+    MASK = "a mask"
+    SHAPE = "a mesh or cloud"
+    MOTION = "a transform, which places its input for the next job"
+    ARCHIVE = "one file for the whole cohort"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """`main` is the parameter that gets the case's file. `outputs` maps folders to suffixes, the chief result first.
+
+    `save` writes a Logic's result, and may return rows for `table`. `review` looks only at the saved files, so it
+    serves for a corrected result too. The inputs in `scans` are grey where they are images, those in `regions` are
+    ROIs where they are markups, and those in `unmoved` never follow a registration.
+    """
+
+    settings: type[JobSettings]
+    main: str
+    takes: tuple[Kind, ...]
+    gives: Kind
+    outputs: Mapping[str, str]
+    save: Callable[[Workspace, Any, Nodes, Paths], Rows | None]
+    review: Callable[[Nodes, Paths], Review]
+    legend: str = ""
+    table: str = ""
+    scans: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+    unmoved: tuple[str, ...] = ()
+
+    @property
+    def gathers(self) -> bool:
+        """Whether it runs once, on the files of all the cases."""
+        return self.gives is Kind.ARCHIVE
+
+    def can_take(self, path: Path) -> bool:
+        suffix = suffix_of(path)
+        if path.is_dir():
+            return Kind.SCAN in self.takes
+        if suffix not in IMAGE_INPUTS:
+            return Kind.SHAPE in self.takes and suffix in POLYMESH_INPUTS
+        if Kind.SCAN in self.takes and suffix != ".seg.nrrd":
+            return True
+        is_texture = Kind.SHAPE in self.takes and suffix in _PICTURES
+        return Kind.MASK in self.takes and not is_texture
+
+
+def _save_transform(workspace: Workspace, _result: Any, inputs: Nodes, paths: Paths) -> None:
+    workspace.save_placement(inputs["moving"], paths["transforms"], inputs["fixed"])
+
+
+def _save_mask(_workspace: Workspace, result: Any, _inputs: Nodes, paths: Paths) -> None:
+    # On the scan as it is stored, so that a correction stays in place whatever becomes of the registration.
+    name = result.segmentation.GetSegmentation().GetNthSegment(0).GetName()
+    write_image(paths["masks"], local_image(result.segmentation), segment_names={1: name})
+
+
+def _save_cleaned(workspace: Workspace, result: Any, inputs: Nodes, paths: Paths) -> None:
+    workspace.save_model(result.kept, paths["cleaned"], like=inputs["cloud"])
+
+
+def _save_fit(workspace: Workspace, result: Any, inputs: Nodes, paths: Paths) -> None:
+    workspace.save_model(result.surface, paths["fitted"], like=inputs["points"])
+    if result.landmarks is not None:
+        workspace.save_landmarks(result.landmarks, paths["landmarks"])
+
+
+def _save_parts(workspace: Workspace, result: Any, inputs: Nodes, paths: Paths) -> Rows:
+    workspace.save_model(result.model, paths["parts"], like=inputs["mesh"])
+    columns = {title: values.tolist() for title, values in read_table(result.table).items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _save_archive(workspace: Workspace, result: Any, _inputs: Nodes, paths: Paths) -> None:
+    ((name, path),) = paths.items()
+    workspace.save_archive(getattr(result, name), path)
+
+
+_SURFACES = (Kind.SHAPE, Kind.MASK)
+JOBS = {
+    "register": Job(
+        settings=RegistrationSettings, main="moving", takes=(Kind.SCAN, *_SURFACES), gives=Kind.MOTION,
+        outputs={"transforms": ".tfm"}, save=_save_transform, review=reviews.of_registration,
+        legend="Fixed is magenta and moving is green.", scans=("fixed", "moving"),
+        regions=("fixedMask", "movingMask"),
+    ),
+    "segment": Job(
+        settings=SegmentSettings, main="image", takes=(Kind.SCAN,), gives=Kind.MASK,
+        outputs={"masks": ".seg.nrrd"}, save=_save_mask, review=reviews.of_mask,
+        legend="The mask is outlined on the scan.", scans=("image",), unmoved=("prior",),
+    ),
+    "clean": Job(
+        settings=CleanSettings, main="cloud", takes=(Kind.SHAPE,), gives=Kind.SHAPE,
+        outputs={"cleaned": ".ply"}, save=_save_cleaned, review=reviews.of_cleaning,
+        legend="Removed points are orange.", regions=("roi",),
+    ),
+    "fit": Job(
+        settings=FitSettings, main="points", takes=_SURFACES, gives=Kind.SHAPE,
+        outputs={"fitted": ".ply", "landmarks": ".mrk.json"}, save=_save_fit, review=reviews.of_fit,
+        legend="The points are blue and the landmarks green.", table="landmarks.csv", unmoved=("model", "landmarks"),
+    ),
+    "split": Job(
+        settings=SplitSettings, main="mesh", takes=_SURFACES, gives=Kind.SHAPE,
+        outputs={"parts": ".vtp"}, save=_save_parts, review=reviews.of_parts,
+        legend="Each part has its own colour.", table="parts.csv",
+    ),
+    "build": Job(
+        settings=BuildSettings, main="meshes", takes=_SURFACES, gives=Kind.ARCHIVE,
+        outputs={"model": ".npz"}, save=_save_archive, review=reviews.of_archive,
+    ),
+    "train": Job(
+        settings=TrainSettings, main="labels", takes=(Kind.MASK,), gives=Kind.ARCHIVE,
+        outputs={"prior": ".npz"}, save=_save_archive, review=reviews.of_archive, scans=("images",),
+    ),
+}  # fmt: skip

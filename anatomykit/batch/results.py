@@ -1,0 +1,101 @@
+"""What became of each case, with its change since the baseline, and the tables of it."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from anatomykit.batch.chain import Outcome
+from anatomykit.batch.folder import Folder
+from anatomykit.batch.reviews import AREA, VOLUME
+from anatomykit.batch.steps import Step
+from anatomykit.files.tables import write_table
+
+#: In the order that they need attention.
+STATUSES = FAILED, DOUBTFUL, CORRECTED, OK = "failed", "doubtful", "corrected", "ok"
+CHANGE = "change_percent"
+_CHANGES = {VOLUME: "change_ml", AREA: "change_mm2"}
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """`measures` are the size of its mask and the change in that. `warnings` are its steps' and the comparison's."""
+
+    outcome: Outcome
+    measures: Mapping[str, float]
+    warnings: tuple[str, ...]
+
+    @property
+    def corrected(self) -> list[str]:
+        return [name for step in self.outcome.steps for name in step.corrected]
+
+    @property
+    def status(self) -> str:
+        return FAILED if self.outcome.error else DOUBTFUL if self.warnings else CORRECTED if self.corrected else OK
+
+    def row(self, root: Path) -> dict[str, Any]:
+        case, steps = self.outcome.case, self.outcome.steps
+        row = {"subject": case.subject, "visit": case.visit, "status": self.status, **self.measures}
+        row |= {"warnings": " ".join(self.warnings), "error": self.outcome.error, "corrected": " ".join(self.corrected)}
+        for step in steps:
+            row.update(_flattened(step.verb, {**step.figures, "device": step.device}))
+            row |= {name: path.relative_to(root).as_posix() for name, path in step.files.items()}
+        return row | {f"input.{title}": text for title, text in case.cells.items()}
+
+
+def compared(outcomes: Sequence[Outcome]) -> list[CaseResult]:
+    by_key = {outcome.case.key: outcome for outcome in outcomes}
+    return [_compared(outcome, by_key.get((outcome.case.key[0], outcome.case.baseline or ""))) for outcome in outcomes]
+
+
+def write_tables(results: Sequence[CaseResult], steps: Sequence[Step], folder: Folder) -> None:
+    for step in steps:
+        rows = [
+            {"subject": result.outcome.case.subject, "visit": result.outcome.case.visit, "status": result.status, **row}
+            for result in results
+            for done in result.outcome.steps
+            if done.verb == step.verb
+            for row in done.rows
+        ]
+        if step.job.table:  # Even with no rows, so that an earlier run's are not mistaken for this one's.
+            write_table(folder.root / step.job.table, columns_of(rows))
+    write_table(folder.results, columns_of([result.row(folder.root) for result in results]))
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """A column that only some rows have goes after the one that it follows in them."""
+    titles = ["subject", "visit", "status"]
+    for own in dict.fromkeys(map(tuple, rows)):
+        place = 0
+        for title in own:
+            if title not in titles:
+                titles.insert(place, title)
+            place = titles.index(title) + 1
+    return {title: [row.get(title) for row in rows] for title in titles}
+
+
+def _compared(outcome: Outcome, baseline: Outcome | None) -> CaseResult:
+    case, measures = outcome.case, _measures(outcome)
+    warnings = [warning for step in outcome.steps for warning in step.warnings]
+    if measures and case.baseline is not None:
+        ((name, size),) = measures.items()
+        before = None if baseline is None else _measures(baseline).get(name)
+        if baseline is None or before is None:
+            warnings.append(f"There is no size at visit {case.baseline} to compare with.")
+        else:
+            measures[_CHANGES[name]] = size - before
+            measures |= {CHANGE: 100 * (size / before - 1)} if before else {}
+            if baseline is not outcome and any(step.warnings for step in baseline.steps if step.measures):
+                warnings.append("The change is from a baseline that is itself doubtful.")
+    return CaseResult(outcome, measures, tuple(warnings))
+
+
+def _measures(outcome: Outcome) -> dict[str, float]:
+    return {name: value for step in outcome.steps for name, value in step.measures.items()}
+
+
+def _flattened(title: str, value: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        return [cell for name, item in value.items() for cell in _flattened(f"{title}.{name}", item)]
+    return [(title, json.dumps(value, ensure_ascii=False) if isinstance(value, list | tuple) else value)]

@@ -1,0 +1,120 @@
+"""Measuring and drawing each job's result from its saved files, which a user may have corrected."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anatomykit.batch import thumbnails
+from anatomykit.batch.thumbnails import Layer
+from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+from anatomykit.files.archives import read_archive
+from anatomykit.files.frames import flipped
+from anatomykit.files.images import read_image
+from anatomykit.files.polymeshes import read_polymesh
+from anatomykit.files.transforms import read_transform
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.plane import flattened, is_single_slice
+from anatomykit.geometry.polymesh import DESCRIPTION, LABEL, PolyMesh
+from anatomykit.geometry.vectors import apply_affine
+from anatomykit.parts.polymeshes import PART_ARRAY
+from anatomykit.scene import models, volumes
+from anatomykit.scene.display import BONE, HIGHLIGHT, category_colours
+from anatomykit.scene.nodes import Node, is_a
+from anatomykit.scene.transforms import matrix_to_world
+
+Nodes: TypeAlias = Mapping[str, Any]
+Paths: TypeAlias = Mapping[str, Path]
+Rows: TypeAlias = list[dict[str, Any]]
+
+VOLUME, AREA = "volume_ml", "area_mm2"
+_BLUE, _GREEN, _MAGENTA = (0.2, 0.55, 1.0), (0.1, 1.0, 0.3), (1.0, 0.3, 1.0)
+#: More would hide the surface.
+_POINTS_ON_A_FIT = 4000
+_VOLUME_NODE = "vtkMRMLVolumeNode"
+
+
+@dataclass(frozen=True)
+class Review:
+    """`picture` is RGB. `measures` are the figures that hold however the file was made."""
+
+    picture: Array | None = None
+    measures: Mapping[str, float] = field(default_factory=dict)
+    rows: Rows = field(default_factory=list)
+
+
+def of_registration(inputs: Nodes, paths: Paths) -> Review:
+    fixed, moving, motion = inputs["fixed"], inputs["moving"], read_transform(paths["transforms"])
+    if is_a(fixed, _VOLUME_NODE) and is_a(moving, _VOLUME_NODE):
+        return Review(thumbnails.overlay(volumes.local_image(fixed), _moved(volumes.local_image(moving), motion)))
+    moving.SetAndObserveTransformNodeID(None)
+    moved = PolyMesh(apply_affine(motion, _points(moving)))
+    return Review(thumbnails.shapes([Layer(PolyMesh(_points(fixed)), _MAGENTA), Layer(moved, _GREEN)]))
+
+
+def of_mask(inputs: Nodes, paths: Paths) -> Review:
+    scan, mask = volumes.local_image(inputs["image"]), read_image(paths["masks"])[0]
+    labels = mask.voxels[mask.voxels != 0]
+    if len(np.unique(labels)) > 1:
+        raise InputError("it has more than one segment; keep only the organ", paths["masks"])
+    # The scan decides, since Slicer crops a small mask to what may be a single slice.
+    if is_single_slice(scan):
+        size = {AREA: len(labels) * flattened(mask).voxel_volume}
+    else:
+        size = {VOLUME: len(labels) * mask.voxel_volume / 1000}
+    registration = matrix_to_world(inputs["image"])  # So that a subject's visits are seen alike.
+    return Review(thumbnails.outlined(_moved(scan, registration), _moved(mask, registration)), size)
+
+
+def of_cleaning(inputs: Nodes, paths: Paths) -> Review:
+    before, after = _points(inputs["cloud"]), read_polymesh(paths["cleaned"])[0].points
+    return Review(thumbnails.shapes([Layer(PolyMesh(before), HIGHLIGHT), Layer(PolyMesh(after), BONE)]))
+
+
+def of_fit(inputs: Nodes, paths: Paths) -> Review:
+    points = _points(inputs["points"])
+    shown = points[:: 1 + len(points) // _POINTS_ON_A_FIT]
+    layers = [Layer(read_polymesh(paths["fitted"])[0], BONE), Layer(PolyMesh(shown), _BLUE, lift=3)]
+    if not paths["landmarks"].exists():
+        return Review(thumbnails.shapes(layers))
+    landmarks = read_polymesh(paths["landmarks"])[0]
+    markups = json.loads(paths["landmarks"].read_bytes())["markups"]
+    notes = {point.get(LABEL): point.get(DESCRIPTION) for item in markups for point in item.get("controlPoints", ())}
+    rows = [
+        {"landmark": name, "l_mm": left, "p_mm": posterior, "s_mm": superior, "note": notes.get(name)}
+        for name, (left, posterior, superior) in zip(
+            landmarks.point_data[LABEL].tolist(), flipped(landmarks).points.tolist(), strict=True
+        )
+    ]
+    return Review(thumbnails.shapes([*layers, Layer(landmarks, _GREEN, lift=thumbnails.SIDE, dot=4)]), rows=rows)
+
+
+def of_parts(_inputs: Nodes, paths: Paths) -> Review:
+    surface = read_polymesh(paths["parts"])[0]
+    if PART_ARRAY not in surface.face_data:
+        raise InputError(f"it has no face array called {PART_ARRAY}", paths["parts"])
+    parts, index = np.unique(surface.face_data[PART_ARRAY], return_inverse=True)
+    return Review(thumbnails.shapes([Layer(surface, np.array(category_colours(len(parts)))[index])]))
+
+
+def of_archive(_inputs: Nodes, paths: Paths) -> Review:
+    for path in paths.values():
+        read_archive(path)
+    return Review()
+
+
+def _moved(image: Image, motion: Array | None) -> Image:
+    return image if motion is None else replace(image, affine=motion @ image.affine)
+
+
+def _points(node: Node) -> Array:
+    """A volume gives the centres of its bright or labelled voxels."""
+    if not is_a(node, _VOLUME_NODE):
+        return models.read_polymesh(node).points
+    image = volumes.read_image(node)
+    threshold = 0 if volumes.holds_labels(node) else np.nanmean(image.voxels)
+    return image.to_world(np.argwhere(image.voxels > threshold).astype(float))

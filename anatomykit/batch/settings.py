@@ -1,0 +1,26 @@
+"""What a whole run can be told. `method` and `device` go to every step that does not set its own."""
+
+from dataclasses import dataclass
+
+from anatomykit.settings import JobSettings, setting
+
+#: As `baseline`: each subject's own first visit.
+EARLIEST = "earliest"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortSettings(JobSettings):
+    baseline: str | None = setting(
+        None,
+        f"The visit that the others are registered to and compared with, or {EARLIEST} for each subject's first. "
+        "Automatic takes a visit called baseline, the lowest number, or each subject's first date.",
+    )
+    workers: int | None = setting(
+        None, "How many cases run at once. Automatic is one for each core, and 0 works in the calling process.", low=0
+    )
+    scheduler: str | None = setting(
+        None, "The address of a Dask scheduler to send the cases to. Automatic is this computer."
+    )
+    series: str | None = setting(None, "The series to read from each case's DICOM folder.")
+    fixed_series: str | None = setting(None, "The series to read from the DICOM folders given as fixed.")
+    segment: str | None = setting(None, "The segment to take from the segmentation files that are given.")

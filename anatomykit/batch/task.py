@@ -1,0 +1,175 @@
+"""One step of one case: skipped if it is up to date, and never written over a correction."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+
+from anatomykit import __version__
+from anatomykit.batch import digests
+from anatomykit.batch.cases import File
+from anatomykit.batch.folder import Folder, Record
+from anatomykit.batch.jobs import Kind
+from anatomykit.batch.reviews import Nodes, Rows
+from anatomykit.batch.steps import Step
+from anatomykit.errors import InputError
+from anatomykit.files.formats import ARCHIVE_OUTPUTS, POLYMESH_INPUTS, suffix_of
+from anatomykit.files.outputs import whole_file
+from anatomykit.report import Report
+from anatomykit.scene.cleaning import load_roi
+from anatomykit.scene.logic import Runner
+from anatomykit.scene.nodes import Source
+from anatomykit.scene.startup import private_scene
+from anatomykit.scene.workspace import Workspace
+
+
+class WorkNeeded(Exception):
+    """The step is not up to date, and no runner was given."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StepResult(Report):
+    """`files` and `corrected` go by output folder. A corrected chief output has none of the job's own figures."""
+
+    verb: str
+    measures: Mapping[str, float]
+    rows: Rows
+    files: Mapping[str, Path]
+    corrected: tuple[str, ...]
+    picture: Path
+    was_computed: bool
+
+
+class Task:
+    """`inputs` are by the Logic's parameter names. A job that gathers the cases takes lists."""
+
+    def __init__(self, step: Step, inputs: Mapping[str, File | list[File]], folder: Folder, stem: str) -> None:
+        self._step, self._job, self._inputs, self._folder = step, step.job, inputs, folder
+        self._paths = folder.outputs(step.job, stem)
+        self._record_path, self._picture = folder.record(step.verb, stem), folder.picture(step.verb, stem)
+        self._record = Record.read(self._record_path)
+
+    def finish(self, runner: Runner | None) -> StepResult:
+        """Bring the outputs up to date. With no runner, nothing is written, and `WorkNeeded` is raised instead."""
+        record = self._record
+        if runner is None and not record.reviewed:
+            raise WorkNeeded
+        contents = {name: list(map(_content, _as_list(given))) for name, given in self._inputs.items()}
+        key = digests.of_values(__version__, self._step.what_decides_the_result(), contents)
+        present = self._present()
+        corrected = self._corrected(present)
+        is_whole = all(present.get(name) == made for name, made in record.made.items() if name not in corrected)
+        must_compute = len(corrected) < len(self._paths) and (record.key != key or not is_whole or record.replacing)
+        if must_compute or record.reviewed != digests.of_values(key, present):
+            if runner is None:
+                raise WorkNeeded
+            with private_scene() as scene:
+                workspace = Workspace(scene, runner, shown=False)
+                nodes = {name: self._load(workspace, name, given) for name, given in self._inputs.items()}
+                if must_compute:
+                    self._compute(workspace, nodes, key)
+                self._review(nodes, key, self._source(contents[self._job.main]))
+        return self._result(bool(must_compute))
+
+    def _present(self) -> dict[str, str]:
+        return {name: digests.of_file(path) for name, path in self._paths.items() if path.exists()}
+
+    def _corrected(self, present: Mapping[str, str]) -> list[str]:
+        return [name for name, digest in present.items() if not self._record.is_own(name, digest)]
+
+    def _source(self, contents: list[dict[str, Any]]) -> str:
+        """What a correction is drawn on. A mask lies on the scan as stored, wherever a registration puts that."""
+        is_mask = self._job.gives is Kind.MASK
+        return digests.of_values([(item["file"], item["series"], is_mask or item["transform"]) for item in contents])
+
+    def _load(self, workspace: Workspace, name: str, file: File | list[File]) -> Source:
+        if isinstance(file, list):
+            return [self._load(workspace, name, member) for member in file]
+        suffix = suffix_of(file.path)
+        if suffix in ARCHIVE_OUTPUTS and name != self._job.main:
+            return workspace.load_archive(file.path)
+        is_grey = name in self._job.scans and not file.holds_labels and suffix not in (*POLYMESH_INPUTS, ".seg.nrrd")
+        if is_grey or file.path.is_dir():
+            node = workspace.load_volume(file.path, series=file.series if file.path.is_dir() else None)
+        elif name in self._job.regions and suffix == ".mrk.json":
+            node = load_roi(workspace.scene, file.path)
+        else:
+            node = workspace.load_shape(file.path, segment=file.segment if suffix == ".seg.nrrd" else None)
+        if file.transform is not None:
+            workspace.place(node, file.transform)
+        return node
+
+    def _compute(self, workspace: Workspace, nodes: Nodes, key: str) -> None:
+        result = getattr(workspace.logic(self._step.logic), self._step.verb)(**nodes, **self._step.settings)
+        record = self._record
+        with tempfile.TemporaryDirectory(dir=self._folder.unfinished) as scratch:
+            new = {name: Path(scratch, name + suffix) for name, suffix in self._job.outputs.items()}
+            rows = self._job.save(workspace, result, nodes, new)
+            present = self._present()  # Again, since the user may have saved a correction meanwhile.
+            corrected = self._corrected(present)
+            record.replacing = {name: digest for name, digest in present.items() if name not in corrected}
+            record.made = {name: digests.of_file(path) for name, path in new.items() if path.exists()}
+            record.key, record.report, record.job_rows, record.reviewed = key, result.summary(), rows or [], ""
+            record.write(self._record_path)
+            for name in self._paths.keys() - corrected:
+                if name in record.made:
+                    new[name].replace(self._paths[name])
+                else:
+                    self._paths[name].unlink(missing_ok=True)
+
+    def _review(self, nodes: Nodes, key: str, source: str) -> None:
+        record, present = self._record, self._present()
+        corrected = self._corrected(present)
+        try:
+            review = self._job.review(nodes, self._paths)
+        except InputError as error:
+            raise (
+                InputError(f"{error} (correct it, or delete it to have it made again)") if corrected else error
+            ) from None
+        if review.picture is not None:
+            with whole_file(self._picture) as temporary:
+                PIL.Image.fromarray(review.picture).save(temporary, quality=85, subsampling=0)
+        known = {name: pair for name, pair in record.corrections.items() if pair[0] == present.get(name)}
+        record.corrections = {name: known.get(name, [present[name], record.source or source]) for name in corrected}
+        record.measures, record.rows = dict(review.measures), review.rows
+        record.source, record.replacing, record.reviewed = source, {}, digests.of_values(key, present)
+        record.write(self._record_path)
+
+    def _result(self, was_computed: bool) -> StepResult:
+        record = self._record
+        is_own = next(iter(self._paths)) not in record.corrections
+        outdated = (
+            f"{name}/{self._paths[name].name} was corrected before its input changed; check it and save it again."
+            for name, (_, source) in record.corrections.items()
+            if source != record.source
+        )
+        report = record.report if is_own else {}
+        return StepResult(
+            verb=self._step.verb,
+            figures={name: value for name, value in report.get("figures", {}).items() if name not in record.measures},
+            warnings=(*report.get("warnings", ()), *outdated),
+            device=report.get("device", ""),
+            measures=record.measures,
+            rows=record.rows or (record.job_rows if is_own else []),
+            files={name: path for name, path in self._paths.items() if path.exists()},
+            corrected=tuple(record.corrections),
+            picture=self._picture,
+            was_computed=was_computed,
+        )
+
+
+def _as_list(given: File | list[File]) -> list[File]:
+    return given if isinstance(given, list) else [given]
+
+
+def _content(file: File) -> dict[str, Any]:
+    return {
+        "file": digests.of_input(file.path),
+        "labels": file.holds_labels,
+        "series": file.series if file.path.is_dir() else None,
+        "segment": file.segment if suffix_of(file.path) == ".seg.nrrd" else None,
+        "transform": file.transform and digests.of_input(file.transform),
+    }
