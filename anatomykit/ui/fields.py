@@ -47,6 +47,11 @@ class Field:
         if value is not None and getattr(self._control, self._property) != value:
             setattr(self._control, self._property, value)
 
+    def show_automatic(self, value: float) -> None:
+        """While the number is automatic, show the one that was chosen, so that a change by hand starts from it."""
+        if self.value is None:
+            setattr(self._control, self._property, value)
+
     def _store(self) -> None:
         value = self.declared.kind(getattr(self._control, self._property))
         left_open = self._automatic.checked if self._automatic is not None else value == self._open_text

@@ -70,6 +70,10 @@ class JobForm:
             self.selectors[name].choose(source)
         self.widget.collapsed = False
 
+    def show_automatic(self, name: str, value: float) -> None:
+        with self._choices.redrawing():
+            self._fields[name].show_automatic(value)
+
     def apply(self) -> None:
         self._attempt(self._run, [])
 
@@ -230,7 +234,7 @@ class JobForm:
         return (
             SetSelector(declared, self._choices, key)
             if declared.many
-            else NodeSelector(declared, self._choices, key, self.attempt)
+            else NodeSelector(declared, self._choices, key, self.attempt, self._activity)
         )
 
     def _lay_out(self) -> None:
