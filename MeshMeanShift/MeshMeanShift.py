@@ -103,8 +103,9 @@ class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
         """
         from anatomykit.parts.split import split_mesh
 
-        checked, surface = SplitSettings.of(settings), read_polymesh(mesh)
-        placed, mask = None if seeds is None else read_polymesh(seeds), read_mask(mesh) if _hasVoxels(mesh) else None
+        checked = SplitSettings.of(settings)
+        surface, placed = read_polymesh(mesh, checked.label), None if seeds is None else read_polymesh(seeds)
+        mask = read_mask(mesh, checked.label) if _hasVoxels(mesh) else None
         triangles, polygons = self.runner(lambda _: surface.triangles())
         inputs = [triangles, polygons, None if placed is None else placed.cloud()]
         result = self.compute(split_mesh, inputs, checked, gainsFromGpu=len(polygons) >= _GPU_FROM_FACES)
@@ -150,8 +151,8 @@ class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
     def _solids(self, outputs: SplitOutputs) -> list[Mesh]:
         from anatomykit.parts.measures import closed_parts
 
-        surface, labels = outputs._split.groundwork.surface, outputs._split.labels
-        return self.runner(lambda _: closed_parts(surface, labels[surface.input_of_face], len(outputs.names)))
+        split = outputs._split
+        return self.runner(lambda _: closed_parts(split.groundwork.body, split.labels, len(outputs.names)))
 
     def loadExample(self, scene: Scene = None) -> dict[str, Source]:
         """Add a hand on its forearm."""

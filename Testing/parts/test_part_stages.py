@@ -11,7 +11,7 @@ from anatomykit.parts.agreement import parts_found, rand_error
 from anatomykit.parts.curvature import vertex_curvatures
 from anatomykit.parts.mean_shift import claim_regions
 from anatomykit.parts.measures import part_volumes
-from anatomykit.parts.minimum_cut import crease_capacities, refine
+from anatomykit.parts.minimum_cut import bands_of, crease_capacities, refine
 from anatomykit.parts.regions import UNCLAIMED, Regions
 from anatomykit.parts.surface import clean_surface
 from anatomykit.phantoms.implicit import blend, ellipsoid, isosurface
@@ -30,6 +30,10 @@ def line(count):
 
 def shape_of(field):
     return isosurface(field, [-25.1, -13.2, -13.3], [25, 13, 13], 1.0)
+
+
+def cut_anew(regions, labels, seeds, capacities, width):
+    return refine(regions, labels, seeds, capacities, bands_of(regions, labels, seeds, width))
 
 
 def claims(regions, curvature, seeds, serial=False):
@@ -66,7 +70,7 @@ def test_the_cut_moves_into_the_neck_and_the_halves_share_the_volume():
     mesh = shape_of(blend([ellipsoid((x, 0, 0), (10, 10, 10)) for x in (-8.5, 8.5)], 0.2))
     surface, along = clean_surface(mesh), mesh.face_centres[:, 0]
     seeds = np.array([along.argmin(), along.argmax()])
-    labels = refine(surface.faces, (along > 4).astype(int), seeds, crease_capacities(surface.faces), 0.2)
+    labels = cut_anew(surface.faces, (along > 4).astype(int), seeds, crease_capacities(surface.faces), 0.2)
     clear_of_neck = np.abs(along) > 0.7
     assert np.array_equal(labels[clear_of_neck], along[clear_of_neck] > 0)
     assert part_volumes(surface, labels, 2) == pytest.approx([mesh.volume / 2] * 2, rel=0.02)
@@ -82,7 +86,7 @@ def test_an_open_box_has_the_volume_of_the_closed_one():
 @given(st.lists(st.floats(1, 10), min_size=5, max_size=5))
 def test_the_cut_takes_the_cheapest_link_in_its_band(costs):
     capacities = np.array([0.1] * 7 + costs + [0.1] * 7)
-    labels = refine(line(20), np.repeat([0, 1], 10), np.array([0, 19]), capacities, 1.5)
+    labels = cut_anew(line(20), np.repeat([0, 1], 10), np.array([0, 19]), capacities, 1.5)
     (link,) = np.flatnonzero(np.diff(labels))
     assert capacities[link] == pytest.approx(min(costs), abs=0.06)
 

@@ -1,5 +1,6 @@
 import functools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 import MeshMeanShift
 from anatomykit.errors import InputError
+from anatomykit.files.images import write_image
 from anatomykit.files.polydata import to_polydata
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import LABEL, PolyMesh
 from anatomykit.parts.agreement import parts_found
+from anatomykit.parts.surface import clean_surface
 from anatomykit.phantoms.branches import hand
 from anatomykit.phantoms.implicit import blend, ellipsoid
 from anatomykit.scene.markups import add_markups
@@ -23,10 +27,13 @@ from anatomykit.scene.models import add_model, read_mesh, read_polymesh
 from anatomykit.scene.nodes import Segment
 from anatomykit.scene.segments import add_segmentation
 from anatomykit.scene.tables import read_table
+from anatomykit.scene.volumes import read_mask
 from anatomykit_cli import main
 from support.scenes import PARENT_KINDS, fingerprint, moved, node_ids, parent_transform, restored, rigid_matrix, through
+from support.shared import CHECKOUT
 
-split = MeshMeanShift.MeshMeanShiftLogic().split
+logic = MeshMeanShift.MeshMeanShiftLogic()
+split = logic.split
 PALM_AND_FOREARM = np.array([[0.0, 12, 60], [0, 18, -60]])
 
 
@@ -119,6 +126,86 @@ def test_a_segment_on_an_oblique_anisotropic_grid_parts_at_its_neck(scene, store
     assert np.mean(outputs.labels == past_neck) > 0.97
 
 
+def test_another_count_changes_the_same_nodes_and_leaves_the_input(scene):
+    mesh = add_hand(scene)
+    first, before = split(mesh), fingerprint(mesh)
+    nodes = node_ids(scene)
+    second = logic.resplit(first, 3)
+    assert (node_ids(scene), fingerprint(mesh)) == (nodes, before)
+    assert np.array_equal(read_polymesh(first.model).face_data["part"], second.labels)
+    assert read_table(first.table)["Label"].tolist() == np.unique(second.labels).tolist() == [0, 1, 2]
+    assert first.model.GetDisplayNode().GetColorNode().GetNumberOfColors() == 3
+    assert np.array_equal(logic.resplit(second, None).labels, first.labels)
+
+
+def test_the_parts_of_an_open_mesh_become_closed_models_and_segments_of_the_tabled_volumes(scene):
+    mesh = small_hand().mesh
+    outputs = split(
+        add_model(scene, PolyMesh.of_mesh(Mesh(mesh.vertices, mesh.faces[mesh.face_centres[:, 2] > -80])), "Hand")
+    )
+    volumes, segments = 1000 * read_table(outputs.table)["Volume (ml)"], logic.makeSegments(outputs)
+    solids = [read_mesh(model) for model in logic.makeModels(outputs)]
+    assert not any(clean_surface(solid).is_rim.any() for solid in solids)
+    assert [solid.volume for solid in solids] == pytest.approx(volumes)
+    assert [read_mesh(Segment(segments, name)).volume for name in outputs.names] == pytest.approx(volumes)
+    assert np.vstack([solid.vertices for solid in solids]).max(axis=0) == pytest.approx(mesh.vertices.max(axis=0))
+
+
+def two_balls():
+    """A label map whose label 5 is two balls that meet at x = 22.5, and whose label 2 is a speck."""
+    image = Image(np.zeros((46, 24, 18), np.uint8), np.diag([1.0, 1.2, 1.6, 1]))
+    pair = blend([ellipsoid((x, 14, 14), [10] * 3) for x in (14, 31)], 0.2)
+    voxels = 5 * (pair(image.to_world(np.moveaxis(np.indices((46, 24, 18)), 0, -1))) < 0).view(np.uint8)
+    voxels[0, 0, 0] = 2
+    return image.with_voxels(voxels)
+
+
+def test_a_segment_becomes_segments_that_share_out_its_own_voxels(scene):
+    image = moved(two_balls(), rigid_matrix())
+    outputs = split(Segment(add_segmentation(scene, image, "Bones", {5: "Pair"}), "Pair"))
+    segments = logic.makeSegments(outputs)
+    first, second = (read_mask(Segment(segments, name)) for name in outputs.names)
+    assert first.same_grid(image)
+    assert np.array_equal(first.voxels.astype(int) + second.voxels, image.voxels == 5)
+    assert abs(first.voxels[:22].sum() - second.voxels[:22].sum()) == (image.voxels[:22] == 5).sum()
+
+
+def test_the_command_splits_a_label_map_into_segments_a_table_and_models(tmp_path, capsys):
+    image, source, output = two_balls(), tmp_path / "labels.nrrd", tmp_path / "parts.seg.nrrd"
+    write_image(source, image)
+    command = [
+        "parts",
+        str(source),
+        "-o",
+        str(output),
+        "--table",
+        str(tmp_path / "sizes.csv"),
+        "--models",
+        str(tmp_path / "models"),
+    ]
+    assert main(command) == 2
+    assert "choose one (--label)" in capsys.readouterr().err
+    assert main([*command, "--label", "5"]) == 0
+    parts = [read_mask(output, label) for label in (1, 2)]
+    volumes = np.loadtxt(tmp_path / "sizes.csv", delimiter=",", skiprows=1, usecols=3) * 1000
+    assert np.array_equal(parts[0].voxels | parts[1].voxels, image.voxels == 5)
+    assert volumes == pytest.approx([part.voxels.sum() * image.voxel_volume for part in parts], rel=0.05)
+    assert volumes == pytest.approx([read_mesh(tmp_path / "models" / f"part_{n}.ply").volume for n in (0, 1)], rel=1e-4)
+    assert main([*command, "--label", "5"]) == 2
+    assert "already holds parts" in capsys.readouterr().err
+
+
+def test_the_batch_script_in_the_docs_runs(tmp_path, monkeypatch):
+    (script,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "MeshMeanShift.md").read_text("utf-8"), re.S)
+    (tmp_path / "meshes").mkdir()
+    write_hand(tmp_path / "meshes" / "hand.stl", vtkSTLWriter)
+    monkeypatch.chdir(tmp_path)
+    exec(script, {})
+    volumes = [read_mesh(path).volume for path in (tmp_path / "parts").iterdir()]
+    assert len(volumes) == 7
+    assert sum(volumes) == pytest.approx(small_hand().mesh.volume, rel=0.02)
+
+
 def test_a_refused_job_adds_nothing_to_the_scene(scene):
     cloud, mesh = add_model(scene, PolyMesh(np.eye(3)), "Cloud"), add_hand(scene)
     far = add_markups(scene, PolyMesh(np.full((1, 3), 900.0)), "Far")
@@ -155,7 +242,11 @@ def test_a_labelled_mesh_overlays_its_input_in_plain_vtk(tmp_path, suffix, reade
 
 @pytest.mark.parametrize(
     ("source", "output", "message"),
-    [("cloud.xyz", "labels.seg", "cloud.xyz: it has no faces"), ("hand.ply", "parts.stl", "use .seg, .vtp")],
+    [
+        ("cloud.xyz", "labels.seg", "cloud.xyz: it has no faces"),
+        ("hand.ply", "parts.stl", "use .seg, .vtp"),
+        ("hand.ply", "parts.nrrd", "only a label map"),
+    ],
 )
 def test_the_command_refuses_bad_input_and_writes_nothing(tmp_path, capsys, source, output, message):
     np.savetxt(tmp_path / "cloud.xyz", np.eye(3))

@@ -1,4 +1,6 @@
 import functools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,14 +15,16 @@ from anatomykit.errors import Cancelled, InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.parts.agreement import parts_found, rand_error
+from anatomykit.parts.measures import closed_parts
+from anatomykit.parts.scorer import SCORER_FILE
 from anatomykit.parts.settings import SplitSettings
-from anatomykit.parts.split import split_mesh
+from anatomykit.parts.split import split_again, split_mesh
 from anatomykit.parts.surface import clean_surface
 from anatomykit.phantoms.branches import hand
 from anatomykit.phantoms.implicit import ellipsoid, isosurface
-from support.shared import DATA, needs_shared_data
 
 TETRAHEDRON = Mesh(np.vstack([np.zeros(3), np.eye(3)]), np.array([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]), "tiny")
+METHODS = [{}, {"method": "published", "form": "serial"}, {"method": "published", "form": "parallel"}]
 few = hypothesis_settings(max_examples=6)
 
 
@@ -54,10 +58,11 @@ def middle_faces(shape):
     return [faces[np.linalg.norm(centres[faces] - centres[faces].mean(axis=0), axis=1).argmin()] for faces in parts]
 
 
-@pytest.mark.parametrize(("seed", "faces"), [(21, 10_000), (22, 20_000), (23, 50_000)])
-def test_the_palm_and_each_limb_get_their_own_part(seed, faces):
+@pytest.mark.parametrize("method", ["default", "published"])
+@pytest.mark.parametrize(("seed", "faces"), [(21, 10_000), (23, 50_000)])
+def test_the_palm_and_each_limb_get_their_own_part(seed, faces, method):
     shape = hand(seed, faces)
-    result = split(shape.mesh, method="published")
+    result = split(shape.mesh, method=method)
     assert len(shape.labels) == pytest.approx(faces, rel=0.1)
     assert parts_found(result.labels, shape.labels) == 7
     assert rand_score(shape.labels, result.labels) > 0.9
@@ -70,11 +75,11 @@ def test_the_minimum_cut_brings_the_boundaries_closer_to_the_truth():
     assert rand_error(refined, shape.labels) < rand_error(grown, shape.labels) / 2
 
 
-@pytest.mark.parametrize("form", ["serial", "parallel"])
-def test_each_placed_seed_starts_the_part_of_its_number(form):
+@pytest.mark.parametrize("options", METHODS)
+def test_each_placed_seed_starts_the_part_of_its_number(options):
     shape, _ = small_hand()
     faces = middle_faces(shape)
-    result = split(shape.mesh, shape.mesh.face_centres[faces], form=form)
+    result = split(shape.mesh, shape.mesh.face_centres[faces], **options)
     assert result.labels[faces].tolist() == list(range(7))
     assert parts_found(result.labels, shape.labels) == 7
 
@@ -83,16 +88,16 @@ def test_after_one_seed_the_serial_form_finds_the_body_and_the_farthest_limbs():
     shape, _ = small_hand()
     faces = middle_faces(shape)
     thumb_tip = shape.mesh.vertices[shape.mesh.vertices[:, 0].argmax()]
-    labels = split(shape.mesh, [thumb_tip]).labels
+    labels = split(shape.mesh, [thumb_tip], method="published").labels
     assert labels[faces[2]] == 0
     assert len(set(labels[faces])) == 7
 
 
 @few
-@given(count=st.integers(1, 25), form=st.sampled_from(["serial", "parallel"]))
-def test_a_count_gives_that_many_connected_parts_that_share_the_area(count, form):
+@given(count=st.integers(1, 25), options=st.sampled_from(METHODS))
+def test_a_count_gives_that_many_connected_parts_that_share_the_area(count, options):
     mesh = small_hand()[0].mesh
-    result = split(mesh, parts=count, form=form)
+    result = split(mesh, parts=count, **options)
     assert np.unique(result.labels).tolist() == list(range(count))
     assert clean_surface(mesh).faces.pieces(result.labels)[0] == count
     assert result.areas == pytest.approx(np.bincount(result.labels, mesh.face_areas))
@@ -177,8 +182,9 @@ def test_fewer_parts_than_shells_is_warned_of():
     assert "got no part of their own" in result.warnings[0]
 
 
-def test_boundaries_that_follow_no_crease_are_warned_of():
-    assert "arbitrary" in split(ball((0, 0, 0), 10), parts=2).warnings[0]
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_boundaries_that_follow_no_crease_are_warned_of(method):
+    assert "arbitrary" in split(ball((0, 0, 0), 10), parts=2, method=method).warnings[0]
 
 
 @pytest.mark.parametrize(("faces", "parts"), [(1, None), (4, None), (4, 4)])
@@ -226,12 +232,49 @@ def test_progress_only_rises_and_can_cancel():
     assert fractions == sorted(fractions)
 
 
-@needs_shared_data
-def test_the_benchmark_scores_no_worse_than_the_published_method():
-    errors = []
-    for path in sorted((DATA / "meshes").glob("psb_*.npz"))[::3]:
-        with np.load(path) as stored:
-            labels = split(Mesh(stored["vertices"], stored["faces"])).labels
-            errors.append(np.mean([rand_error(labels, person) for person in stored["human"]]))
-    assert len(errors) == 13
-    assert np.mean(errors) < 0.32
+@pytest.mark.parametrize("count", [1, 3, 12, 90, None])
+def test_splitting_again_gives_what_a_fresh_split_would(count):
+    shape, first = small_hand()
+    again = split_again(first.groundwork, SplitSettings(parts=count))
+    assert np.array_equal(again.labels, split(shape.mesh, parts=count).labels)
+    assert clean_surface(shape.mesh).faces.pieces(again.labels)[0] == (count or 7)
+
+
+def test_fewer_parts_keep_the_large_ones():
+    shape, _ = small_hand()
+    assert rand_error(split(shape.mesh, parts=2).labels, (shape.labels == 1).astype(int)) < 0.05
+
+
+def test_one_seed_only_numbers_a_part_and_a_count_adds_to_several():
+    shape, _ = small_hand()
+    faces = middle_faces(shape)
+    for placed, count in (faces[2:3], None), (faces[2:4], 7):
+        labels = split(shape.mesh, shape.mesh.face_centres[placed], parts=count).labels
+        assert labels[placed].tolist() == list(range(len(placed)))
+        assert parts_found(labels, shape.labels) == labels.max() + 1 == 7
+
+
+def test_seeds_with_no_neck_between_them_still_get_a_part_each():
+    mesh = ball((0, 0, 0), 10)
+    faces = np.argsort(mesh.face_centres[:, 0])[[0, 1, 2, -1]]
+    result = split(mesh, mesh.face_centres[faces])
+    assert result.labels[faces].tolist() == [0, 1, 2, 3]
+    assert clean_surface(mesh).faces.pieces(result.labels)[0] == 4
+
+
+def test_a_cavity_is_no_part_and_takes_from_the_volume_but_a_nested_solid_is_one():
+    shape, expected = small_hand()
+    inner = ball((0, 0, -60), 8)
+    hollow = split(joined(shape.mesh, inside_out(inner)))
+    forearm = expected.labels[middle_faces(shape)[1]]
+    assert hollow.labels.tolist() == [*expected.labels, *[forearm] * len(inner.faces)]
+    assert hollow.volumes == pytest.approx(expected.volumes - inner.volume * (np.arange(7) == forearm))
+    solids = closed_parts(hollow.groundwork.body, hollow.labels, 7)
+    assert [solid.volume for solid in solids] == pytest.approx(hollow.volumes)
+    assert split(joined(shape.mesh, inner)).figures["parts"] == 8
+
+
+def test_the_scorer_is_small_and_needs_no_scikit_learn():
+    assert SCORER_FILE.stat().st_size < 200_000
+    script = "import sys, anatomykit.parts.learned as m; m.fitted_scorer(); sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)

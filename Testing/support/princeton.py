@@ -1,6 +1,6 @@
 """The Princeton Segmentation Benchmark (Chen, Golovinskiy and Funkhouser, 2009): its meshes, and scoring against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -27,6 +27,11 @@ class Drawn:
     mesh: Mesh
     people: np.ndarray
     usual_count: int
+
+    def carried_to(self, other):
+        """Another mesh of the same shape, each face with the parts of the nearest here."""
+        nearest = NeighbourIndex(self.mesh.face_centres).nearest(other.face_centres)[1]
+        return Drawn(other, self.people[:, nearest], self.usual_count)
 
 
 def shared_paths():
@@ -59,9 +64,7 @@ def through_label_map(drawn, voxels, thickness, smooth):
         cubes.SetValue(0, 0.5)
         cubes.Update()
         polydata = cubes.GetOutput()
-    surface = from_polydata(polydata, mesh.name).triangles()[0]
-    nearest = NeighbourIndex(mesh.face_centres).nearest(surface.face_centres)[1]
-    return Drawn(surface, drawn.people[:, nearest], drawn.usual_count)
+    return replace(drawn, mesh=mesh).carried_to(from_polydata(polydata, mesh.name).triangles()[0])
 
 
 def figures_of(drawn, split, takes_count=True):

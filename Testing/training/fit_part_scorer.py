@@ -17,10 +17,10 @@ import numpy as np
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from anatomykit.parts import learned
-from anatomykit.parts.cutting import propose_cuts
 from anatomykit.parts.fields import candidate_fields
 from anatomykit.parts.greedy import best_cuts
 from anatomykit.parts.isolines import trace_isolines
+from anatomykit.parts.proposals import propose_cuts
 from anatomykit.parts.scorer import SCORER_FILE, Scorer
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.split import split_mesh
@@ -33,7 +33,7 @@ FOLDS = 4
 NO_SEEDS = np.zeros(0, int)
 LINKS = {"hidden": (48, 24), "steps": 6000, "noise": 0.1}
 LOOPS = {"hidden": (48, 24), "steps": 4000, "noise": 0.1}
-CUTS = {"hidden": (64, 32), "steps": 4000, "noise": 0.3, "decay": 0.5}
+CUTS = {"hidden": (80, 32), "steps": 5000, "noise": 0.3, "decay": 0.5}
 CUT_MEMBERS = 5
 _LINKS_PER_LESSON, _LOOPS_PER_LESSON, _MOST_CUTS = 1200, 800, 22
 
@@ -56,10 +56,10 @@ def cut_rows(lesson, proposals, random):
     def worth_to_people(options):
         features.append(options.features.astype(np.float32))
         targets.append(lesson.cut_targets(options))
-        return targets[-1] @ learned.WORTH_WEIGHTS + random.normal(0, 0.08, len(options.hosts))
+        return learned.worth_of(targets[-1]) + random.normal(0, 0.1, len(options.hosts))
 
     for cut in itertools.islice(best_cuts(proposals, worth_to_people, NO_SEEDS), _MOST_CUTS):
-        if cut.worth < 0.4:
+        if cut.worth < 0.3:
             break
     return np.concatenate(features), np.concatenate(targets)
 
@@ -88,10 +88,8 @@ def fit_scorers(lessons, folds, wanted):
         cut_rows(lesson, propose_cuts(lesson.survey, chance, loops[fold], NO_SEEDS), random)
         for lesson, chance, fold in zip(lessons, chances, folds, strict=True)
     ]
-    return {
-        fold: Scorer(links[fold], loops[fold], fit_without(fold, folds, rows, members=CUT_MEMBERS, **CUTS))
-        for fold in wanted
-    }
+    cuts = {fold: fit_without(fold, folds, rows, members=CUT_MEMBERS if fold is None else 1, **CUTS) for fold in wanted}
+    return {fold: Scorer(links[fold], loops[fold], cuts[fold]) for fold in wanted}
 
 
 def main():

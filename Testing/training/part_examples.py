@@ -1,16 +1,19 @@
-"""The meshes that the part scorer learns from: the benchmark's, and stretched and voxelised copies of them."""
+"""The meshes that the part scorer learns from: the benchmark's, and copies of them as scans and exports leave them."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from anatomykit.files.polymeshes import read_polymesh
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.scene.decimation import decimated
 from support.princeton import Drawn, shared_paths, through_label_map
 
 #: Only meshes whose number ends in one of these are read. The rest of the benchmark is left for others to test on.
 LAST_DIGITS = range(5)
-COPIES = ("as it is", "stretched", "label map", "bare label map", "stretched", "label map")
+COPIES = ("as it is", "stretched", "label map", "bare label map", "damaged", "label map", "decimated")
 
 
 def training_numbers(folder):
@@ -33,8 +36,23 @@ def copy_of(drawn, kind, random):
         return drawn
     turn = Rotation.random(random_state=random).as_matrix()
     stretch = turn @ np.diag(np.exp(random.uniform(-0.22, 0.22, 3))) @ turn.T
+    stretched = replace(drawn, mesh=drawn.mesh.moved(drawn.mesh.vertices @ stretch))
     if kind == "stretched":
-        return replace(drawn, mesh=drawn.mesh.moved(drawn.mesh.vertices @ stretch))
+        return stretched
+    if kind == "damaged":
+        return _damaged(stretched, random)
+    if kind == "decimated":
+        return stretched.carried_to(decimated(stretched.mesh, random.integers(500, 2500)))
     pose = turn if random.random() < 0.5 else np.eye(3)[random.permutation(3)]
     posed = replace(drawn, mesh=drawn.mesh.moved(drawn.mesh.vertices @ pose))
-    return through_label_map(posed, random.uniform(70, 160), random.uniform(1, 4.5), smooth=kind == "label map")
+    return through_label_map(posed, random.uniform(60, 160), random.uniform(1, 5), smooth=kind == "label map")
+
+
+def _damaged(drawn, random):
+    """Noisy, with a few holes, one of them at an extremity."""
+    mesh = drawn.mesh
+    noise = random.normal(0, random.uniform(0, 0.002) * mesh.size, (len(mesh.vertices), 1)) * mesh.vertex_normals
+    middles = [(mesh.face_centres @ random.normal(size=3)).argmax(), *random.choice(len(mesh.faces), 3)]
+    radii = random.uniform(0.01, 0.06, len(middles)) * mesh.size
+    kept = (cdist(mesh.face_centres, mesh.face_centres[middles]) > radii).all(axis=1)
+    return replace(drawn, mesh=Mesh(mesh.vertices + noise, mesh.faces[kept]), people=drawn.people[:, kept])

@@ -30,11 +30,8 @@ class Lesson:
             sparse.coo_array((surface.faces.areas, (patches.patch_of, person[surface.input_of_face]))).toarray()
             for person in drawn.people
         )
-        return cls.of_patches(shell.regions, np.array([vote.argmax(axis=1)[shell.patches] for vote in votes], np.uint8))
-
-    @classmethod
-    def of_patches(cls, regions, people):
-        closeness = []
+        regions, closeness = shell.regions, []
+        people = np.array([vote.argmax(axis=1)[shell.patches] for vote in votes], np.uint8)
         for person in people:
             crossings = regions.crossings(person)
             distances = np.full(len(regions), np.inf)

@@ -8,12 +8,10 @@ from scipy import sparse
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.groups import sum_by
 from anatomykit.geometry.vectors import dot, length
-from anatomykit.parts.fields import candidate_fields
-from anatomykit.parts.isolines import LEAST_AREA, shortlist, trace_isolines
+from anatomykit.parts.isolines import LEAST_AREA
+from anatomykit.parts.proposals import Proposals
 from anatomykit.parts.regions import Regions
-from anatomykit.parts.scorer import Network
 from anatomykit.parts.shells import PATCH_WIDTH
-from anatomykit.parts.survey import Survey
 
 #: How far from an earlier cut a new one still feels it.
 _REACH = 0.15
@@ -22,40 +20,12 @@ _MOST_CRUMBS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Proposals:
-    """Cut i parts the patches `sides[i]` from the rest, and crosses the `links` for which `rows` is i.
-
-    `patch_columns` and `link_columns` are what is summed over a part and along a cut to describe them.
-    """
-
-    regions: Regions
-    chances: Array
-    sides: Array
-    rows: Array
-    links: Array
-    features: Array
-    patch_columns: Array
-    link_columns: Array
-
-
-def propose_cuts(survey: Survey, chances: Array, rate_loops: Network, seeds: Array) -> Proposals:
-    regions = survey.regions
-    isolines = trace_isolines(survey, chances, candidate_fields(survey, chances, seeds))
-    kept, support = shortlist(isolines, rate_loops(isolines.features)[:, 0])
-    sides = isolines.sides(kept)
-    rows, links = np.nonzero(sides.take(regions.first, axis=1) != sides.take(regions.second, axis=1))
-    features = np.column_stack([isolines.features[kept], np.log(support)])
-    return Proposals(regions, chances, sides, rows, links, features, *_columns(survey, chances))
-
-
-@dataclass(frozen=True, eq=False)
 class Options:
-    """Proposals, by their `rows`, that would divide a part: `halves[i]` holds its two halves, the smaller first.
+    """Proposals that would divide a part, their host: `halves[i]` holds its two halves, the smaller first.
 
     `crossings` is (options, links), with the length that each crosses within that part.
     """
 
-    rows: Array
     hosts: Array
     halves: Array
     crossings: sparse.csr_array
@@ -90,7 +60,7 @@ def options_in(proposals: Proposals, labels: Array, parts: Array) -> Options:
     sums[swapped], halves[swapped] = sums[swapped, ::-1], halves[swapped, ::-1]
     described = _described(sums, along[:, :3], along[:, 3:12].reshape(-1, 3, 3), cut_lengths)
     features = np.column_stack([proposals.features[chosen], shares[chosen, host], near, along[:, 12:], described])
-    return Options(chosen, hosts, halves, crossings, features)
+    return Options(hosts, halves, crossings, features)
 
 
 def divided(regions: Regions, labels: Array, halves: Array) -> Array | None:
@@ -106,23 +76,6 @@ def divided(regions: Regions, labels: Array, halves: Array) -> Array | None:
     if regions.areas @ halves.any(axis=0) - kept.sum() > _MOST_CRUMBS * kept.min():
         return None
     return regions.within(labels).attached_to(anchors, trial)
-
-
-def _columns(survey: Survey, chances: Array) -> tuple[Array, Array]:
-    regions, centres, normals = survey.regions, survey.regions.centres, survey.regions.normals
-    ends = np.concatenate([regions.first, regions.second])
-    likely = sum_by(ends, np.tile(chances * regions.borders, 2), len(regions)) / regions.areas * PATCH_WIDTH
-    traits = [survey.thickness, survey.protrusion, likely, survey.patch_features[:, [5, 6, 8, 21]]]
-    moments = [np.ones(len(regions)), centres, _outer(centres), normals, dot(centres, normals), _outer(normals)]
-    patch_columns = (np.column_stack([*moments, *traits]) * regions.areas[:, None]).astype(np.float32)
-    middles = (centres[regions.first] + centres[regions.second]) / 2
-    context = survey.patch_features[:, 8:]
-    around = (context[regions.first] + context[regions.second]) / 2
-    return patch_columns, np.column_stack([middles, _outer(middles), chances, np.log(chances + 0.005), around])
-
-
-def _outer(vectors: Array) -> Array:
-    return (vectors[:, :, None] * vectors[:, None]).reshape(-1, 9)
 
 
 def _earlier_cuts(regions: Regions, labels: Array) -> tuple[tuple[Array, Array], Array]:

@@ -6,7 +6,7 @@ from scipy import sparse
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.graphs import Graph
 from anatomykit.compute.sparse import sparse_solver
-from anatomykit.parts.salient import farthest_points
+from anatomykit.parts.seeds import with_farthest
 from anatomykit.parts.shells import PATCH_WIDTH
 from anatomykit.parts.survey import Survey
 
@@ -14,30 +14,30 @@ from anatomykit.parts.survey import Survey
 _HALVING_CHANCE = 0.04
 #: The detour, in patch widths, that a certain boundary costs a front.
 _BOUNDARY_DETOUR = 30
-_POCKET_COUNT = 12
+_SOURCE_COUNT = 26
 _MODE_COUNT = 6
 
 
 def candidate_fields(survey: Survey, chances: Array, seeds: Array) -> Array:
-    """Harmonic fields between salient points, the lowest modes of the same operator, and fronts: (fields, patches)."""
+    """Harmonic fields between salient points, and the lowest modes of the same operator: (fields, patches)."""
     regions, areas = survey.regions, survey.regions.areas
     hindered = Graph(len(regions), regions.first, regions.second, crossing_costs(regions.spans, chances))
-    pockets, fronts = farthest_points(hindered, survey.core, _POCKET_COUNT, taken=survey.tips)
-    sources = np.concatenate([[survey.core], survey.tips, pockets, seeds])
+    # Pockets that likely boundaries close off get a source too, though they may not stick out.
+    sources = np.append(with_farthest(hindered, np.append(survey.core, survey.tips), _SOURCE_COUNT), seeds)
     laplacian = _laplacian(survey, chances)
     solve = sparse_solver(laplacian + sparse.diags_array(1e-6 * areas))
     currents = np.tile(-areas[:, None], len(sources))
     currents[sources, np.arange(len(sources))] += 1
     potentials = solve(currents).T
-    # The resistance between two sources says how much lies between them.
+    # Every other source is paired with the core, and the rest with a source that little resistance parts them from.
     at_sources = potentials[:, sources]
     resistances = at_sources.diagonal() + at_sources.diagonal()[:, None] - at_sources - at_sources.T
     ranked, own = np.argsort(resistances, axis=1, kind="stable"), np.arange(len(sources))
-    partners = np.concatenate([np.zeros_like(own), ranked[:, 2]])
-    first, second = np.unique(np.sort([np.tile(own, 2), partners], axis=0), axis=1)
+    partners = np.where(own % 2, 0, ranked[:, 2])
+    first, second = np.unique(np.sort([own, partners], axis=0), axis=1)
     dipoles = (potentials[first] - potentials[second])[first != second]
     modes = _lowest_modes(laplacian, areas, solve(areas[:, None] * (potentials.T - potentials @ areas)))
-    return np.vstack([dipoles, potentials, modes, fronts])
+    return np.vstack([dipoles, potentials, modes])
 
 
 def crossing_costs(spans: Array, chances: Array) -> Array:

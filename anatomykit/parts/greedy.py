@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from anatomykit.compute.arrays import Array
-from anatomykit.parts.cutting import Options, Proposals, divided, options_in
+from anatomykit.parts.cutting import Options, divided, options_in
+from anatomykit.parts.proposals import Proposals
 
 
 class Cut(NamedTuple):
@@ -30,7 +31,7 @@ def best_cuts(proposals: Proposals, worth_of: Callable[[Options], Array], seeds:
     pool: list[_Candidate] = []
     while True:
         options = options_in(proposals, labels, np.array(changed))
-        separates = options.halves[:, :, seeds].any(axis=2).all(axis=1)
+        separates = options.halves[:, :, seeds].sum(axis=2).min(axis=1) > 0
         pool = [candidate for candidate in pool if candidate.host not in changed]
         pool += map(_Candidate, separates.tolist(), worth_of(options).tolist(), options.hosts.tolist(), options.halves)
         pool.sort(key=lambda candidate: candidate[:2])

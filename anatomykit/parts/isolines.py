@@ -17,7 +17,7 @@ _LEVELS = 48
 LEAST_AREA = 0.001
 #: Where the neck's profile is read, in radii of the loop towards its smaller side.
 _PROFILE_STEPS = (-3, -1, -0.4, 0.4, 1, 3)
-_MOST_PEAKS, _SHORTLIST = 700, 110
+_MOST_PEAKS, _SHORTLIST = 500, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +82,10 @@ def shortlist(isolines: Isolines, ratings: Array) -> tuple[Array, Array]:
     peaks = peaks[np.argsort(-ratings[peaks], kind="stable")[:_MOST_PEAKS]]
     signatures = isolines.signatures[peaks]
     is_same = cdist(signatures, signatures, "sqeuclidean") < (0.4 * PATCH_WIDTH) ** 2
-    is_open, kept = np.ones(len(peaks), bool), []
+    is_open = np.ones(len(peaks), bool)
+    kept: list[int] = []
     while is_open.any() and len(kept) < _SHORTLIST:
-        kept.append(is_open.argmax())
+        kept.append(int(is_open.argmax()))
         is_open &= ~is_same[kept[-1]]
     return peaks[kept], is_same[kept].sum(axis=1)
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.graphs import Graph
-from anatomykit.compute.groups import argmin_by, sum_by
+from anatomykit.compute.groups import argmin_by, mean_by, sum_by
 from anatomykit.compute.progress import Progress
 from anatomykit.parts.coarse import CoarseParts
-from anatomykit.parts.cutting import Proposals, propose_cuts
 from anatomykit.parts.fields import crossing_costs
 from anatomykit.parts.greedy import Cut, best_cuts
+from anatomykit.parts.proposals import Proposals, propose_cuts
 from anatomykit.parts.regions import UNCLAIMED, Regions
 from anatomykit.parts.salient import SPECK
 from anatomykit.parts.scorer import fitted_scorer
@@ -24,12 +24,14 @@ from anatomykit.parts.seeds import with_farthest
 from anatomykit.parts.shells import Shell, shells_to_cut
 from anatomykit.parts.survey import survey_of
 
-#: How the scorer's three answers make a cut's worth: people cut along it, it keeps their parts whole, and they
-#: separate what it separates.
-WORTH_WEIGHTS = np.array([0.35, 0.35, 0.3])
+#: The scorer says how surely people cut along a cut, keep their parts whole across it, and separate what it separates.
+#: Its worth is the geometric mean of the three, with these weights.
+_WORTH_WEIGHTS = np.array([0.25, 0.4, 0.35])
 #: With no count given, cutting stops at this worth.
-LEAST_WORTH = 0.49
-_DOUBTFUL_WORTH = 0.3
+LEAST_WORTH = 0.39
+_DOUBTFUL_WORTH = 0.2
+#: Parts are merged in the order of the product of their areas and their boundary's worth to this power.
+_MERGING_POWER = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,31 +60,57 @@ def chosen_parts(
     if count is None and len(placed) > 1:
         count = len(placed)
     labels = _whole_shells(patches, placed, count)
-    made, worths = len(placed) + len(np.setdiff1d(labels, [*labels[placed], UNCLAIMED])), []
-    for cut, shell in heapq.merge(
-        *map(_cuts_on, proposed), key=lambda item: (-item[0].separates_seeds, -item[0].worth)
-    ):
-        progress("Choosing cuts", made / (count or made + 10))
-        if not cut.separates_seeds and (cut.worth < LEAST_WORTH if count is None else made >= count):
+    made, worths = len(placed) + len(np.setdiff1d(labels, [*labels[placed], UNCLAIMED])), np.zeros(len(patches.first))
+    for cut, shell in heapq.merge(*map(_cuts_on, proposed), key=_urgency):
+        progress("Choosing cuts", made / (made + 10))
+        # Without seeds, every cut that stands out is taken, since merging then keeps the large parts, not the surest.
+        stands_out = cut.worth >= LEAST_WORTH and (count is None or len(placed) == 0)
+        if not (cut.separates_seeds or stands_out or made < (count or 0)):
             break
+        before = patches.crossings(labels)
         labels[shell.patches[cut.labels == cut.labels.max()]] = labels.max() + 1
+        worths[np.setdiff1d(patches.crossings(labels), before)] = cut.worth
         made += not cut.separates_seeds
-        worths.append(cut.worth)
+    for _ in range(made - (count or made)):
+        labels = _one_fewer(patches, labels, worths)
     seeds = np.concatenate([placed, np.delete(_innermost(patches, labels), labels[placed])])
     labels, seeds = _one_seed_each(patches, proposed, labels, seeds, count or made)
-    boundaries = len(seeds) - len(set(patches.shells[1][seeds]))
-    if boundaries == 0:
+    boundary_worths = _boundaries(patches, labels, worths)[2]
+    if len(boundary_worths) == 0:
         return CoarseParts(labels, seeds)
-    weakest = min(worths) if len(worths) == boundaries else 0.0
+    weakest = float(boundary_worths.min())
     doubt = "At least one boundary follows no neck or crease, so the parts beside it may be arbitrary."
     warnings = (doubt,) if weakest < _DOUBTFUL_WORTH else ()
     return CoarseParts(labels, seeds, {"weakest_cut_percent": 100 * weakest}, warnings)
 
 
+def worth_of(ratings: Array) -> Array:
+    return np.exp(np.log(np.maximum(ratings, 1e-3)) @ _WORTH_WEIGHTS)
+
+
 def _cuts_on(proposed: ShellProposals) -> Iterator[tuple[Cut, Shell]]:
     rate = fitted_scorer().cuts
-    for cut in best_cuts(proposed.proposals, lambda options: rate(options.features) @ WORTH_WEIGHTS, proposed.seeds):
+    for cut in best_cuts(proposed.proposals, lambda options: worth_of(rate(options.features)), proposed.seeds):
         yield cut, proposed.shell
+
+
+def _urgency(item: tuple[Cut, Shell]) -> tuple[bool, float]:
+    return not item[0].separates_seeds, -item[0].worth
+
+
+def _boundaries(patches: Regions, labels: Array, worths: Array) -> tuple[Array, Array, Array]:
+    """The lower and the higher label of each pair of parts that touch, and the mean worth of the links between them."""
+    crossings = patches.crossings(labels)
+    ends = np.sort([labels[patches.first[crossings]], labels[patches.second[crossings]]], axis=0)
+    pairs, boundary = np.unique(ends[0] * len(labels) + ends[1], return_inverse=True)
+    return *np.divmod(pairs, len(labels)), mean_by(boundary, worths[crossings], len(pairs))
+
+
+def _one_fewer(patches: Regions, labels: Array, worths: Array) -> Array:
+    lows, highs, boundary_worths = _boundaries(patches, labels, worths)
+    areas = np.bincount(labels + 1, patches.areas)[1:]
+    cheapest = (areas[lows] * areas[highs] * boundary_worths**_MERGING_POWER).argmin()
+    return np.where(labels == highs[cheapest], lows[cheapest], labels - (labels > highs[cheapest]))
 
 
 def _whole_shells(patches: Regions, placed: Array, count: int | None) -> Array:

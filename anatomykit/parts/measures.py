@@ -9,6 +9,7 @@ from anatomykit.compute.graphs import connected_components
 from anatomykit.compute.groups import sum_by
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
+from anatomykit.parts.cavities import Body
 from anatomykit.parts.regions import area_means
 from anatomykit.parts.surface import Surface
 
@@ -23,8 +24,30 @@ class _Caps(NamedTuple):
     middles: Array
 
 
-def part_areas(surface: Surface, labels: Array, count: int) -> Array:
-    return sum_by(labels, surface.faces.areas, count) * surface.size**2
+def part_sizes(body: Body, input_labels: Array, count: int) -> tuple[Array, Array]:
+    """Each part's area and volume. A cavity adds to the one and takes from the other."""
+    xp = namespace(input_labels)
+    areas, volumes = xp.zeros(count), xp.zeros(count)
+    for surface, sign in (body.surface, 1), (body.cavities, -1):
+        if surface is not None:
+            labels = input_labels[surface.input_of_face]
+            areas += sum_by(labels, surface.faces.areas, count) * surface.size**2
+            volumes += sign * part_volumes(surface, labels, count)
+    return areas, xp.maximum(volumes, 0)
+
+
+def closed_parts(body: Body, input_labels: Array, count: int) -> list[Mesh]:
+    """Each part as a closed host mesh, where the input lay."""
+    vertices, faces, labels = _capped(body.surface, input_labels, count)
+    if body.cavities is not None:
+        inner_vertices, inner_faces, inner_labels = _capped(body.cavities, input_labels, count)
+        faces = np.vstack([faces, len(vertices) + inner_faces[:, ::-1]])
+        vertices, labels = np.vstack([vertices, inner_vertices]), np.append(labels, inner_labels)
+    meshes = []
+    for part in range(count):
+        used, corners = np.unique(faces[labels == part].ravel(), return_inverse=True)
+        meshes.append(Mesh(vertices[used], corners.reshape(-1, 3)))
+    return meshes
 
 
 def part_volumes(surface: Surface, labels: Array, count: int) -> Array:
@@ -36,17 +59,13 @@ def part_volumes(surface: Surface, labels: Array, count: int) -> Array:
     return xp.abs(cones) / 3 * surface.size**3
 
 
-def closed_parts(surface: Surface, labels: Array, count: int) -> list[Mesh]:
-    """Each part as a closed host mesh, where the input lay."""
-    vertices, faces = surface.mesh.vertices, surface.mesh.faces
+def _capped(surface: Surface, input_labels: Array, count: int) -> tuple[Array, Array, Array]:
+    """World vertices, faces and each face's part."""
+    vertices, faces, labels = surface.mesh.vertices, surface.mesh.faces, input_labels[surface.input_of_face]
     if caps := _caps(surface, labels, count):
         faces = np.vstack([faces, np.column_stack([len(vertices) + caps.loops, caps.heads, caps.tails])])
         vertices, labels = np.vstack([vertices, caps.middles]), np.concatenate([labels, caps.parts])
-    world, meshes = surface.to_world(vertices), []
-    for part in range(count):
-        used, corners = np.unique(faces[labels == part].ravel(), return_inverse=True)
-        meshes.append(Mesh(world[used], corners.reshape(-1, 3)))
-    return meshes
+    return surface.to_world(vertices), faces, labels
 
 
 def _caps(surface: Surface, labels: Array, count: int) -> _Caps | None:

@@ -13,6 +13,8 @@ from anatomykit.parts.regions import Regions
 _RIDGE_WEIGHT = 0.1
 #: SciPy's maximum flow takes 32-bit integers. This is the mean capacity of a link in a band.
 _CAPACITY_STEPS = 200
+#: A flow cannot be cancelled, and slows down as it grows.
+_LINKS_AT_ONCE = 20_000
 
 
 def crease_capacities(regions: Regions) -> Array:
@@ -23,60 +25,70 @@ def crease_capacities(regions: Regions) -> Array:
     return regions.borders / (1 + sharpness / xp.maximum(typical, 1e-12))
 
 
-def refine(
-    regions: Regions, labels: Array, seeds: Array, capacities: Array, width: float, progress: Progress = SILENT
-) -> Array:
-    """The labels with each boundary cut anew within `width` of where it was. Seed i stays in part i."""
+def bands_of(regions: Regions, labels: Array, seeds: Array, width: float) -> Array:
+    """For each region within `width` of a boundary, its two parts as `low * len(seeds) + high`; -1 for the others."""
     xp = namespace(labels)
-    crossings = regions.crossings(labels)
+    crossings, pair_at = regions.crossings(labels), xp.full(len(labels), -1, dtype=xp.int32)
     if len(crossings) == 0 or width == 0:
-        return labels
-    progress("Cutting boundaries", 0.0)
-    boundary = _nearest_boundaries(regions, labels, seeds, crossings, width)
-    links = xp.flatnonzero((boundary[regions.first] >= 0) | (boundary[regions.second] >= 0))
-    band, ends = xp.unique(xp.concatenate([regions.first[links], regions.second[links]]), return_inverse=True)
-    with host_stage("minimum cut"):
-        ends, costs, boundary, cut = download((ends.reshape(2, -1), capacities[links], boundary[band], labels[band]))
-        pairs = np.unique(boundary[boundary >= 0])
-        for done, pair in enumerate(pairs):
-            progress("Cutting boundaries", done / len(pairs))
-            low, high = divmod(int(pair), len(seeds))
-            _cut_between(cut, low, high, boundary == pair, ends, costs)
-    labels = labels.copy()
-    labels[band] = xp.asarray(cut)
-    progress("Cutting boundaries", 1.0)
-    return regions.attached_to(seeds, labels)
-
-
-def _nearest_boundaries(regions: Regions, labels: Array, seeds: Array, crossings: Array, width: float) -> Array:
-    """For each region that may change sides, its two parts as `low * len(seeds) + high`; -1 for the others."""
-    xp = namespace(labels)
+        return pair_at
     first, second = regions.first[crossings], regions.second[crossings]
     pairs = xp.minimum(labels[first], labels[second]) * len(seeds) + xp.maximum(labels[first], labels[second])
-    pair_at = xp.full(len(labels), -1, dtype=xp.int32)
     xp.maximum.at(pair_at, xp.concatenate([first, second]), xp.tile(pairs.astype(xp.int32), 2))
     distances, nearest = regions.graph.nearest_source(xp.flatnonzero(pair_at >= 0), 2 * width)
     # The deeper half of a small part stays, or the cheapest cut would be a ring round its seed.
     depths = max_by(labels + 1, xp.minimum(distances, 2 * width), len(seeds) + 1)[labels + 1]
-    boundary = xp.where(distances < depths / 2, pair_at[nearest], -1)
-    boundary[seeds] = -1
-    return boundary
+    bands = xp.where(distances < depths / 2, pair_at[nearest], -1)
+    bands[seeds] = -1
+    return bands
 
 
-def _cut_between(labels: Array, low: int, high: int, is_free: Array, ends: Array, costs: Array) -> None:
-    """Share the free regions between two parts, in place, at the least cost."""
-    free = np.flatnonzero(is_free)
+def refine(
+    regions: Regions, labels: Array, seeds: Array, capacities: Array, bands: Array, progress: Progress = SILENT
+) -> Array:
+    """The labels with each boundary cut anew within its band. Seed i stays in part i."""
+    xp, is_free = namespace(labels), bands >= 0
+    links = xp.flatnonzero(is_free[regions.first] | is_free[regions.second])
+    if len(links) == 0:
+        return labels
+    progress("Cutting boundaries", 0.0)
+    touched, ends = xp.unique(xp.concatenate([regions.first[links], regions.second[links]]), return_inverse=True)
+    with host_stage("minimum cut"):
+        ends, costs, bands, cut = download((ends.reshape(2, -1), capacities[links], bands[touched], labels[touched]))
+        pairs = np.unique(bands[bands >= 0])
+        batches = np.array_split(pairs, min(len(pairs), 1 + len(links) // _LINKS_AT_ONCE))
+        for done, batch in enumerate(batches):
+            progress("Cutting boundaries", done / len(batches))
+            _cut_bands(cut, np.where(np.isin(bands, batch), bands, -1), len(seeds), ends, costs)
+    labels = labels.copy()
+    labels[touched] = xp.asarray(cut)
+    progress("Cutting boundaries", 1.0)
+    return regions.attached_to(seeds, labels)
+
+
+def _cut_bands(labels: Array, bands: Array, count: int, ends: Array, costs: Array) -> None:
+    """Share each band between its two parts, in place, at the least cost. One flow serves them all."""
+    free = np.flatnonzero(bands >= 0)
     source, sink = len(free), len(free) + 1
-    node = np.select([labels == low, labels == high], [source, sink], -1).astype(np.int32)
-    node[free] = np.arange(len(free))
-    links = np.flatnonzero(is_free[ends].any(axis=0) & (node[ends] >= 0).all(axis=0))
-    first, second = node[ends[:, links]]
-    if not all(terminal in first or terminal in second for terminal in (source, sink)):
+    low, high = np.divmod(bands, count)
+    node = np.cumsum(bands >= 0) - 1
+    # Each link is seen from each free end. What lies outside that end's band is the source or the sink, by its part.
+    here, there = np.hstack([ends, ends[::-1]])
+    other = np.select(
+        [bands[here] < 0, bands[there] == bands[here], labels[there] == low[here], labels[there] == high[here]],
+        [-1, node[there], source, sink],
+        -1,
+    )
+    links = np.flatnonzero(other >= 0)
+    own, other, costs = node[here[links]], other[links], np.tile(costs, 2)[links]
+    if len(links) == 0:
         return
-    steps = np.ceil(_CAPACITY_STEPS * costs[links] / costs[links].mean()).astype(np.int32)
-    one_way = sparse.csr_array((steps, (first, second)), shape=(sink + 1, sink + 1))
-    network = one_way + one_way.T
+    steps = np.ceil(_CAPACITY_STEPS * costs / max(costs.mean(), 1e-30)).astype(np.int32)
+    arcs = np.where(other == source, [other, own], [own, other]).astype(np.int32)
+    network = sparse.csr_array((steps, tuple(arcs)), shape=(sink + 1, sink + 1))
     spare = (network - csgraph.maximum_flow(network, source, sink).flow) > 0
-    reached = csgraph.breadth_first_order(spare, source, return_predecessors=False)
-    labels[free] = high
-    labels[free[reached[1:]]] = low
+    reached = free[csgraph.breadth_first_order(spare, source, return_predecessors=False)[1:]]
+    shared = high.copy()
+    shared[reached] = low[reached]
+    # A band that does not touch both of its parts has nothing to cut between.
+    is_held = np.isin(bands, np.intersect1d(*(bands[free[own[other == end]]] for end in (source, sink))))
+    labels[is_held] = shared[is_held]

@@ -5,7 +5,7 @@ from anatomykit.compute.progress import Progress
 from anatomykit.parts.coarse import CoarseParts
 from anatomykit.parts.curvature import patch_curvature
 from anatomykit.parts.mean_shift import claim_regions
-from anatomykit.parts.minimum_cut import crease_capacities, refine
+from anatomykit.parts.minimum_cut import bands_of, crease_capacities, refine
 from anatomykit.parts.patches import Patches
 from anatomykit.parts.regions import Regions
 from anatomykit.parts.salient import salient_points
@@ -38,7 +38,8 @@ def grown_parts(
         progress=progress.part(0.6, 0.8),
     )
     labels = regions.attached_to(seeds, claimed)
-    labels = refine(regions, labels, seeds, crease_capacities(regions), settings.cut_band, progress.part(0.8, 1))
+    bands = bands_of(regions, labels, seeds, settings.cut_band)
+    labels = refine(regions, labels, seeds, crease_capacities(regions), bands, progress.part(0.8, 1))
     crossings = regions.crossings(labels)
     if len(crossings) == 0:
         return CoarseParts(labels, seeds)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
-from anatomykit.compute.graphs import Graph
 from anatomykit.compute.groups import argmin_by, max_by, sum_by
 from anatomykit.parts.patches import coarsen
 from anatomykit.parts.regions import Regions
@@ -48,20 +47,6 @@ def salient_points(regions: Regions, rings: int) -> SalientPoints:
     by_size = xp.argsort(-shell_areas, kind="stable")
     tips = _merged(regions, peaks[xp.argsort(-protrusion[peaks], kind="stable")])
     return SalientPoints(protrusion, cores[by_size[is_solid[by_size]]], tips)
-
-
-def farthest_points(graph: Graph, start: int, count: int, taken: Array | None = None) -> tuple[Array, Array]:
-    """Nodes of a connected host graph, each the farthest from `start`, `taken` and those before; and their distances.
-
-    Without `taken`, `start` only leads to the first node.
-    """
-    gaps = graph.nearest_source(np.append(taken, start) if taken is not None else np.array([start]))[0]
-    nodes, distances = [], []
-    for turn in range(count):
-        nodes.append(gaps.argmax())
-        distances.append(graph.distances(np.array(nodes[-1:]))[0])
-        gaps = distances[0] if turn == 0 and taken is None else np.minimum(gaps, distances[-1])
-    return np.array(nodes), np.array(distances)
 
 
 def _ring_maximum(regions: Regions, values: Array, rings: int) -> Array:

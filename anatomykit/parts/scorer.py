@@ -7,6 +7,7 @@ Testing/training/fit_part_scorer.py fits them to the Princeton Segmentation Benc
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -47,7 +48,7 @@ class Scorer:
     cuts: Network
 
     def save(self, path: Path) -> None:
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, network in vars(self).items():
             arrays |= {f"{name}_means": network.means, f"{name}_spreads": network.spreads}
             arrays |= {f"{name}_layer{depth}": layer.astype(np.float16) for depth, layer in enumerate(network.layers)}

@@ -46,11 +46,14 @@ def choose_seeds(regions: Regions, salient: SalientPoints, placed: Array, count:
 def with_farthest(graph: Graph, seeds: Array, count: int) -> Array:
     """The seeds, and then one node after another that is farthest from all before it, up to `count`."""
     xp = namespace(seeds)
+    if len(seeds) >= count:
+        return seeds
+    gaps = graph.nearest_source(seeds)[0]
+    gaps = xp.where(xp.isfinite(gaps), gaps, 0)  # Specks come last.
     while len(seeds) < min(count, graph.node_count):
-        gaps = graph.nearest_source(seeds)[0]
-        gaps = xp.where(xp.isfinite(gaps), gaps, 0)  # Specks come last.
         gaps[seeds] = -1
         seeds = xp.concatenate([seeds, gaps.argmax(keepdims=True)])
+        gaps = xp.minimum(gaps, graph.nearest_source(seeds[-1:], float(gaps.max()))[0])
     return seeds
 
 

@@ -11,6 +11,7 @@ class SplitSettings(JobSettings):
         None, "How many parts to make. Automatic makes those that stand out, or one for each seed.",
         low=1, high=200, advanced=False,
     )  # fmt: skip
+    label: int | None = setting(None, "The label to take from a label map that holds several.", low=1)
     form: str = setting(
         "auto", "Published: grow the parts all at once, or one after another. auto is serial when seeds are placed.",
         choices=("auto", "parallel", "serial"),

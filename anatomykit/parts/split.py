@@ -9,21 +9,21 @@ from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.parts.cavities import Body, body_of
 from anatomykit.parts.coarse import CoarseParts
 from anatomykit.parts.learned import ShellProposals, chosen_parts, propose_on_shells
-from anatomykit.parts.measures import part_areas, part_volumes
-from anatomykit.parts.minimum_cut import crease_capacities, refine
+from anatomykit.parts.measures import part_sizes
+from anatomykit.parts.minimum_cut import bands_of, crease_capacities, refine
 from anatomykit.parts.patches import Patches, coarsen
 from anatomykit.parts.published import PUBLISHED_PATCH_WIDTH, grown_parts
 from anatomykit.parts.regions import UNCLAIMED
 from anatomykit.parts.seeds import faces_under
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.shells import patch_widths
-from anatomykit.parts.surface import Surface, clean_surface
 from anatomykit.report import Report
 
-#: How far the cut among the faces may move a boundary: about the width of a patch.
-FACE_BAND = 0.018
+#: The cut among the faces may move a boundary through the patches beside it, and those this near to them.
+FACE_BAND = 0.012
 _NOTABLE_LOOSE_AREA = 0.01
 
 
@@ -31,7 +31,7 @@ _NOTABLE_LOOSE_AREA = 0.01
 class Groundwork:
     """All of a split that does not depend on the count. `placed` holds the face under each placed seed."""
 
-    surface: Surface
+    body: Body
     polygons: Array | None
     patches: Patches
     placed: Array
@@ -56,7 +56,8 @@ def split_mesh(
     `polygons` gives, in rising order, the polygon that each triangle came from, and a polygon is never divided.
     """
     xp, is_published = namespace(mesh.vertices), settings.method == "published"
-    surface = clean_surface(mesh, progress.part(0, 0.3))
+    body = body_of(mesh, progress.part(0, 0.3))
+    surface = body.surface
     progress("Making patches", 0.3)
     placed = xp.zeros(0, dtype=xp.int64) if seeds is None else faces_under(surface, polygons, seeds)
     widths = PUBLISHED_PATCH_WIDTH if is_published else patch_widths(surface.faces)
@@ -66,19 +67,19 @@ def split_mesh(
         with host_stage("proposing cuts"):
             regions, starts = download((patches.regions, patches.patch_of[placed]))
             proposed = propose_on_shells(regions, starts, progress.part(0.55, 0.65))
-    return split_again(Groundwork(surface, polygons, patches, placed, proposed), settings, progress.part(0.65, 1))
+    return split_again(Groundwork(body, polygons, patches, placed, proposed), settings, progress.part(0.65, 1))
 
 
 def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progress = SILENT) -> Split:
     """The split that these settings give, which may differ from the groundwork's in all but the method."""
-    surface, patches, name = groundwork.surface, groundwork.patches, groundwork.surface.mesh.name
+    body, surface, patches = groundwork.body, groundwork.body.surface, groundwork.patches
     xp, faces, seed_count = namespace(patches.sites), surface.faces, len(groundwork.placed)
     if settings.parts is not None and settings.parts < seed_count:
         raise InputError(f"{seed_count} seeds need more than the {settings.parts} parts asked for")
     coarse = _coarse_parts(groundwork, settings, progress.part(0, 0.3))
     labels, seed_faces = coarse.labels[patches.patch_of], patches.sites[coarse.seeds]
-    width = min(FACE_BAND, settings.cut_band)
-    labels = refine(faces, labels, seed_faces, crease_capacities(faces), width, progress.part(0.3, 0.85))
+    bands = bands_of(patches.regions, coarse.labels, coarse.seeds, min(FACE_BAND, settings.cut_band))[patches.patch_of]
+    labels = refine(faces, labels, seed_faces, crease_capacities(faces), bands, progress.part(0.3, 0.85))
     progress("Measuring parts", 0.85)
     loose_area = float((faces.areas * (labels == UNCLAIMED)).sum())
     labels = _with_loose_shells(patches, coarse.labels, labels)[surface.face_of_input]
@@ -87,15 +88,16 @@ def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progr
     # A part whose seed shares a polygon with an earlier one can be left with no face.
     used, labels = xp.unique(labels, return_inverse=True)
     if settings.parts is not None and len(used) < settings.parts:
-        raise InputError(f"it has too few faces for {settings.parts} parts", name)
+        raise InputError(f"it has too few faces for {settings.parts} parts", surface.mesh.name)
     loose = f"Separate pieces with {loose_area:.0%} of the area got no part of their own, and joined the nearest."
-    on_surface = labels[surface.input_of_face]
+    areas, volumes = part_sizes(body, labels, len(used))
+    cavities = {} if body.cavities is None else {"cavities": body.cavities.faces.shells[0]}
     return Split(
         labels=labels.astype(xp.int32),
-        areas=part_areas(surface, on_surface, len(used)),
-        volumes=part_volumes(surface, on_surface, len(used)),
+        areas=areas,
+        volumes=volumes,
         groundwork=groundwork,
-        figures={"parts": len(used), "shells": faces.shells[0], **coarse.figures},
+        figures={"parts": len(used), "shells": faces.shells[0], **cavities, **coarse.figures},
         warnings=coarse.warnings + ((loose,) if loose_area > _NOTABLE_LOOSE_AREA else ()),
     )
 
@@ -104,7 +106,7 @@ def _coarse_parts(groundwork: Groundwork, settings: SplitSettings, progress: Pro
     patches = groundwork.patches
     starts = patches.patch_of[groundwork.placed]
     if settings.method == "published":
-        return grown_parts(groundwork.surface, patches, starts, settings, progress)
+        return grown_parts(groundwork.body.surface, patches, starts, settings, progress)
     with host_stage("choosing cuts"):
         coarse = chosen_parts(
             download(patches.regions), groundwork.proposed, download(starts), settings.parts, progress

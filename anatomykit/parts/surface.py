@@ -24,11 +24,13 @@ class Surface:
 
     Side 3f + c runs from corner c of face f to the next. `joins`, (2, links), pairs the sides that lie on one edge.
     Collapsed and repeated input faces are left out, and `face_of_input` gives them the nearest face that is not.
+    `is_turned` marks the faces that the input had facing inwards.
     """
 
     mesh: Mesh
     faces: Regions
     joins: Array
+    is_turned: Array
     input_of_face: Array
     face_of_input: Array
     centroid: Array
@@ -82,7 +84,7 @@ def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
         second=joins[1] // 3,
         borders=length(heads - tails),
     )
-    return Surface(upright, faces, joins, kept, _stand_ins(welded, kept), centroid, axes, size)
+    return Surface(upright, faces, joins, is_turned, kept, _stand_ins(welded, kept), centroid, axes, size)
 
 
 def _distinct_faces(mesh: Mesh) -> tuple[Array, Array, Array]:

@@ -10,10 +10,9 @@ from anatomykit.compute.groups import max_by, min_by, sum_by
 from anatomykit.geometry.vectors import dot, length, unit
 from anatomykit.parts.patches import coarsen
 from anatomykit.parts.regions import Regions
-from anatomykit.parts.salient import farthest_points
 from anatomykit.parts.shells import PATCH_WIDTH
 
-_TIP_COUNT = 16
+_TIP_COUNT = 14
 #: Further rounds of smoothing before each scale. The coarser ones see through the terraces of a label map.
 _SMOOTHING_ROUNDS = (0, 1, 4, 12, 24)
 _BALL_RADII = (0.05, 0.1, 0.2)
@@ -23,7 +22,8 @@ _BALL_RADII = (0.05, 0.1, 0.2)
 class Survey:
     """`tips` are patches far from each other, the extremities first, and `core` is the least protruding one.
 
-    `bends` is (links, scales), `patch_features` (patches, n), and `whole` describes the shell as one.
+    `bends` is (links, scales). Of the `patch_features`, (patches, n), the `traits` are those worth averaging over a
+    part, and the `broad_features` are those of the coarser scales. `whole` describes the shell as one.
     """
 
     regions: Regions
@@ -33,6 +33,8 @@ class Survey:
     thickness: Array
     bends: Array
     patch_features: Array
+    traits: Array
+    broad_features: Array
     whole: Array
 
     def link_features(self) -> Array:
@@ -44,14 +46,15 @@ class Survey:
 
 
 def survey_of(regions: Regions) -> Survey:
-    blur, areas = blurring(regions), regions.areas
-    tips, distances = farthest_points(regions.graph, int(length(regions.centres).argmax()), _TIP_COUNT)
+    blur, areas = _blurring(regions), regions.areas
+    tips, distances = _tips(regions)
     summed = sum_by(distances.argmin(axis=0), areas, len(tips)) @ distances
     protrusion, core = summed / (areas @ summed), int(summed.argmin())
     bends, shape = _bending(regions, blur)
     solid = blur @ (blur @ _solidity(regions))
-    thickness = solid[:, 0]
-    near = np.column_stack([thickness, np.minimum(shape[:, 1], 0), np.minimum(shape[:, 5], 0), shape[:, 6]])
+    thickness, clearance = solid[:, :2].T
+    flatness, least_bend, greatest_bend, _ = shape.transpose(2, 0, 1)
+    near = np.column_stack([thickness, *np.minimum(least_bend[:2], 0), greatest_bend[1]])
     around = [near := _blurred(blur, near, rounds) for rounds in (4, 16)]
     outwards = dot(unit(regions.centres), regions.normals)
     place = [protrusion, np.log(distances.min(axis=0) + PATCH_WIDTH), length(regions.centres), outwards]
@@ -59,11 +62,23 @@ def survey_of(regions: Regions) -> Survey:
     volume = abs(areas @ dot(regions.centres, regions.normals)) / 3
     roughness = [np.abs(bends[:, 0] - bends[:, 1]).mean(), *np.minimum(bends[:, :3], 0).mean(axis=0)]
     whole = np.array([*np.log(np.abs([*extents, volume]) + 1e-4), areas @ summed, areas @ thickness, *roughness])
-    features = np.column_stack([shape, solid, *around, *place]).astype(np.float32)
-    return Survey(regions, tips, core, protrusion, thickness, bends, features, whole)
+    features, broad = (
+        np.column_stack([*scales, solid, *around, *place]).astype(np.float32) for scales in (shape, shape[2:])
+    )
+    traits = np.column_stack([least_bend[1], greatest_bend[1], flatness[2], clearance])
+    return Survey(regions, tips, core, protrusion, thickness, bends, features, traits, broad, whole)
 
 
-def blurring(regions: Regions) -> sparse.csr_array:
+def _tips(regions: Regions) -> tuple[Array, Array]:
+    """Patches that are each the farthest from those before, and the distances from them to every patch."""
+    tips, distances = [length(regions.centres).argmax(axis=0, keepdims=True)], []
+    for _ in range(_TIP_COUNT):
+        distances.append(regions.graph.distances(tips[-1])[0])
+        tips.append(np.min(distances, axis=0).argmax(axis=0, keepdims=True))
+    return np.concatenate(tips[:-1]), np.array(distances)
+
+
+def _blurring(regions: Regions) -> sparse.csr_array:
     """The matrix that mixes each region's value half and half with its neighbours'."""
     count, own = len(regions), np.arange(len(regions))
     here, there = np.concatenate([regions.first, regions.second]), np.concatenate([regions.second, regions.first])
@@ -79,7 +94,7 @@ def _blurred(blur: sparse.csr_array, values: Array, rounds: int) -> Array:
 
 
 def _bending(regions: Regions, blur: sparse.csr_array) -> tuple[Array, Array]:
-    """At each scale, the bend across each link; and each patch's flatness, least and greatest bend, and height."""
+    """Each link's bend, (links, scales); and flatness, least bend, greatest bend and height, (scales, patches, 4)."""
     count, ends = len(regions), np.concatenate([regions.first, regions.second])
     strides = regions.steps * (PATCH_WIDTH / np.maximum(regions.spans, PATCH_WIDTH / 2) ** 2)[:, None]
     smooth, bends, columns = np.hstack([regions.normals, regions.centres]), [], []
@@ -90,22 +105,25 @@ def _bending(regions: Regions, blur: sparse.csr_array) -> tuple[Array, Array]:
         bends.append(np.arcsinh(5 * scale * dot(turns, strides)))
         both = np.tile(bends[-1], 2)
         heights = np.arcsinh(20 / scale * dot(regions.centres - smooth[:, 3:], normals) / PATCH_WIDTH)
+        # Unsmoothed normals all have length 1, so the patch's size stands in: it is small where creases crowd it.
         flatness = length(smooth[:, :3]) if rounds else np.sqrt(regions.areas) / PATCH_WIDTH
-        columns += [flatness, min_by(ends, both, count), max_by(ends, both, count), heights]
-    return np.column_stack(bends), np.column_stack(columns)
+        columns.append([flatness, min_by(ends, both, count), max_by(ends, both, count), heights])
+    return np.column_stack(bends), np.transpose(columns, (0, 2, 1))
 
 
 def _solidity(regions: Regions) -> Array:
     """For each patch, the logarithms of the radii of the largest balls that touch it from inside and from outside, and
     how much surface and solid lie around it.
     """
-    samples = coarsen(regions, 2.2 * PATCH_WIDTH)
+    samples = coarsen(regions, 2.5 * PATCH_WIDTH)
     points, normals = regions.centres.astype(np.float32), regions.normals[samples.sites].astype(np.float32)
     origins, ones = points[samples.sites], np.ones((len(points), 1), np.float32)
     lifted = np.hstack([points, dot(points, points)[:, None], ones]).T
+    # One product gives the squared distance from each sample to each patch, padded by a patch's width.
     squares = np.column_stack([-2 * origins, ones[samples.sites], dot(origins, origins) + PATCH_WIDTH**2]) @ lifted
     slopes = np.column_stack([normals, np.zeros_like(origins[:, 0]), -dot(normals, origins)]) @ lifted
     slopes /= squares
+    # A ball that touches a sample and passes through a patch has twice this slope as its curvature.
     columns = [-np.log(1 - 2 * slopes.min(axis=1)), -np.log(1 + 2 * slopes.max(axis=1))]
     areas, apart = samples.regions.areas, squares.take(samples.sites, axis=1)
     vectors = sum_by(samples.patch_of, regions.normals * regions.areas[:, None], len(areas))

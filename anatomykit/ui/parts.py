@@ -31,14 +31,14 @@ def _extend(form: JobForm, logic: Any) -> None:
     # The models and segments lie where the coloured surface does, so only the newest of them is shown.
     shown: list[Node] = []
 
-    def hide_exports(*_: object) -> None:
+    def hide_exports() -> None:
         while shown:
             shown.pop().SetDisplayVisibility(False)
 
-    def resplit() -> Any:
-        result = logic.resplit(form.result, form.settings().get("parts"))
+    def show(result: Any) -> Any:
         hide_exports()
         result.model.SetDisplayVisibility(True)
+        form.show_automatic("parts", len(result.names))
         return result
 
     def export(make: Callable[[Any], Any]) -> None:
@@ -47,7 +47,7 @@ def _extend(form: JobForm, logic: Any) -> None:
         form.result.model.SetDisplayVisibility(False)
         shown.extend(nodes)
 
-    form.on_settings_changed(("parts",), resplit)
-    form.on_applied(hide_exports)
+    form.on_settings_changed(("parts",), lambda: show(logic.resplit(form.result, form.settings().get("parts"))))
+    form.on_applied(show)
     form.add_button("Make models", "Add a closed model of each part.", lambda: export(logic.makeModels))
     form.add_button("Make segments", "Add a segment for each part.", lambda: export(logic.makeSegments))

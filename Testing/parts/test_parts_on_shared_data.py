@@ -1,0 +1,52 @@
+import numpy as np
+
+from anatomykit.geometry.mesh import Mesh
+from anatomykit.parts.settings import SplitSettings
+from anatomykit.parts.split import split_again, split_mesh
+from support.princeton import mean_rand_error, read_shared, shared_paths, through_label_map
+from support.shared import DATA, needs_shared_data
+
+pytestmark = needs_shared_data
+
+
+def split(mesh, **settings):
+    return split_mesh(mesh, None, None, SplitSettings(**settings))
+
+
+def anatomy(name):
+    with np.load(DATA / "meshes" / f"anatomy_{name}.npz") as stored:
+        return Mesh(stored["vertices"], stored["faces"])
+
+
+def loops_around(result, is_inside):
+    """How many separate stretches of boundary the faces have."""
+    surface = result.groundwork.body.surface
+    is_inside = is_inside[surface.input_of_face]
+    beside = np.zeros(len(surface.mesh.vertices), bool)
+    beside[surface.mesh.faces.ravel()[surface.joins[0, surface.faces.crossings(is_inside)]]] = True
+    is_near = beside[surface.mesh.faces].any(axis=1)
+    return len(np.unique(surface.faces.pieces(is_near)[1][is_near]))
+
+
+def test_meshes_that_the_scorer_never_saw_are_split_as_people_split_them():
+    meshes = [read_shared(path) for path in shared_paths()[::2]]
+    scanned = [through_label_map(drawn, 100, 3, smooth=True) for drawn in meshes[::2]]
+    clean, thick_sliced = (
+        [mean_rand_error(split(drawn.mesh).labels, drawn.people) for drawn in some] for some in (meshes, scanned)
+    )
+    assert np.mean(clean) < 0.105
+    assert np.mean(thick_sliced) < 0.135
+
+
+def test_the_vertebral_body_parts_from_the_arch_at_both_pedicles():
+    automatic = split(anatomy("vertebra"))
+    for result in automatic, split_again(automatic.groundwork, SplitSettings(parts=2)):
+        body = result.volumes.argmax()
+        assert 0.6 < result.volumes[body] / result.volumes.sum() < 0.85
+        assert loops_around(result, result.labels == body) == 2
+
+
+def test_the_aorta_parts_into_its_trunk_and_two_like_branches():
+    smaller, larger, trunk = np.sort(split(anatomy("aorta")).areas)
+    assert larger < 1.4 * smaller
+    assert trunk > 2 * larger
