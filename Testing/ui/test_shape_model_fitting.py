@@ -60,7 +60,9 @@ def test_a_fit_shows_its_uncertainty_follows_the_side_and_gives_its_missing_part
 
 def test_a_built_model_is_offered_to_the_fit_and_can_be_explored_evaluated_and_exported(shell, tmp_path):
     panel = shell.open("ShapeModelFitting")
-    panel.set("build.meshes", [models.add_model(slicer.mrmlScene, PolyMesh.of_mesh(femur(seed)), "Bone") for seed in range(3)])
+    panel.set(
+        "build.meshes", [models.add_model(slicer.mrmlScene, PolyMesh.of_mesh(femur(seed)), "Bone") for seed in range(3)]
+    )
     panel.click("build.apply")
     built = panel.result("build")
     assert panel.get("fit.model") is panel.get("evaluate.model") is built.model

@@ -1,14 +1,13 @@
 """Reading a bone from anything that can hold one."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from anatomykit.files.formats import IMAGE_INPUTS, suffix_of
 from anatomykit.files.polydata import from_polydata
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.scene.models import read_polymesh
-from anatomykit.scene.nodes import Source, is_a, name_of, node_of
+from anatomykit.scene.nodes import Source, file_of, is_a, name_of, node_of
 from anatomykit.scene.segments import mask_surface
 from anatomykit.scene.volumes import read_mask
 
@@ -21,8 +20,8 @@ def read_bone(source: Source, label: int | None, repair: Callable[[Image], Image
 
 
 def _is_voxels(source: Source) -> bool:
-    if isinstance(source, Path):
-        return suffix_of(source) in IMAGE_INPUTS
+    if path := file_of(source):
+        return suffix_of(path) in IMAGE_INPUTS
     if is_a(source, "vtkMRMLSegmentationNode"):
         return node_of(source).GetSegmentation().GetSourceRepresentationName() == "Binary labelmap"
     return is_a(source, "vtkMRMLLabelMapVolumeNode")

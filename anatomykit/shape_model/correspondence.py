@@ -13,13 +13,13 @@ from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.frames import inside_out
 from anatomykit.shape_model.placement import Placement, Reference, is_symmetric
-from anatomykit.shape_model.registration import Registration, Target
+from anatomykit.shape_model.registration import Registration, Target, smoothers_for
 from anatomykit.shape_model.topology import border_edges, directed_edges
 
 Answer = TypeVar("Answer")
 
 #: So many bones are enough for the first mean, which only has to be nearer to each bone than the template is.
-_FIRST_MEAN_FROM = 7
+_FIRST_MEAN_FROM = 6
 _RELAXATIONS = 10
 
 
@@ -61,10 +61,11 @@ def register_all(meshes: Sequence[Mesh], template: Mesh, progress: Progress) -> 
 
     # The best-placed three quarters, so that a wrong bone stays out of the mean.
     likely = sorted(numbers, key=lambda number: placed[number].cost)[: max(3 * len(meshes) // 4, 2)]
-    first = Registration(shape)
+    smoothers = smoothers_for(shape)
+    first = Registration(shape, smoothers)
     rough = xp.stack(each(roughly, likely[:: -(-len(likely) // _FIRST_MEAN_FROM)], progress.part(0.15, 0.35)))
     mean = _relaxed(shape.moved(fit_rigid(rough, shape.vertices).apply(rough).mean(axis=0)))
-    second = Registration(mean)
+    second = Registration(mean, smoothers)
 
     def finely(number: int, waiting: Progress) -> Array:
         return placed[number].frame.outward(second.onto(target(meshes[number], placed[number]), waiting))

@@ -17,7 +17,7 @@ from anatomykit.shape_model.topology import diagonal, identity, laplacian
 from anatomykit.shape_model.uncertainty import Uncertainty
 
 #: The precision of what a fit leaves, in units of its uncertainty: this much of each vertex's own, and of its edges'.
-_OWN, _EDGES = 0.35, 0.45
+_OWN, _EDGES = 0.12, 0.4
 #: How many vertices' worth of surface the points that inform one vertex lie on.
 _POOLING = 1.5
 
@@ -33,7 +33,7 @@ class _Matches(NamedTuple):
 def take_in(fitter: Fitter, probing: Probing, estimate: Estimate) -> Estimate:
     """The estimate with all these points matched to its surface, ready to be refined on them."""
     assert estimate.solution is not None
-    surface = fitter.surface(estimate.solution)
+    surface = fitter.surface(estimate)
     deviations = Uncertainty(fitter, estimate.solution, surface).deviations(is_rough=True)
     sites, normals, _, trust, spread = _match(fitter, probing, estimate, surface, deviations)
     shifts = sites.blend(surface.vertices - fitter.shape.vertices) + probing.offset * normals

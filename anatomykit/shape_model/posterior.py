@@ -80,6 +80,8 @@ class Estimate:
     spread: Array | None = None
     solution: Solution | None = None
     cost: Array | None = None
+    #: Those of all the vertices, if there were so many points that they were needed anyway.
+    moves: Array | None = None
 
 
 class Fitter:
@@ -148,24 +150,26 @@ class Fitter:
             rotations_by(POSE_FREEDOM[0] * change[:3]), solution.pivot, solution.pivot + POSE_FREEDOM[1] * change[3:]
         )
         corners = sites.corners
-        moves = (
-            self.displacements(solution, corners.ravel()).reshape(count, 3, 3)
-            if corners.size < len(self.terms)
-            else self.displacements(solution)[corners]
-        )
+        all_moves = self.displacements(solution) if corners.size > len(self.terms) else None
+        moves = self.displacements(solution, corners.ravel()) if all_moves is None else all_moves[corners]
+        moves = moves.reshape(count, 3, 3)
         first, second, third = (self.shape.vertices[corners] + moves).transpose(1, 0, 2)
         tilts = unit(xp.cross(second - first, third - first)) - self.shape.face_normals[faces]
         shifts = (sites.weights[:, None] @ moves)[:, 0] + probing.offset * normals
         cost = cost + 1.5 * (1 - trust).sum()
-        return Estimate(step @ estimate.pose, shifts, tilts, noise, novelty, new_trust, spread, solution, cost)
+        return Estimate(
+            step @ estimate.pose, shifts, tilts, noise, novelty, new_trust, spread, solution, cost, all_moves
+        )
 
     def height_variance(self, probing: Probing, estimate: Estimate) -> Array:
         """The variance of a true point's height above a perfect fit."""
         given = None if probing.noise is None else namespace(probing.points).asarray(probing.noise**2)
         return (estimate.noise_variance if given is None else given) + self.roughness**2 + 1e-8
 
-    def surface(self, solution: Solution) -> Mesh:
-        return self.shape.moved(self.shape.vertices + self.displacements(solution))
+    def surface(self, estimate: Estimate) -> Mesh:
+        assert estimate.solution is not None
+        moves = self.displacements(estimate.solution) if estimate.moves is None else estimate.moves
+        return self.shape.moved(self.shape.vertices + moves)
 
     def displacements(self, solution: Solution, rows: Array | None = None) -> Array:
         """How far the solution moves these vertices, or all of them."""

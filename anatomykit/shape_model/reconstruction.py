@@ -8,7 +8,6 @@ import numpy as np
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
-from anatomykit.geometry.mesh import Mesh
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
 from anatomykit.shape_model.hypotheses import Hypothesis, cost_at_scale, weigh
 from anatomykit.shape_model.model import ShapeModel
@@ -17,8 +16,8 @@ from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.uncertainty import BAND, Uncertainty
 
-#: The points of each stage, and its rounds. Points beyond the last stage's only add fine detail.
-_STAGES = ((128, 2), (400, 3), (2000, 2))
+#: The most points in each stage, its rounds, and its rounds if it has all the points. Any more only add fine detail.
+_STAGES = ((128, 1, 3), (400, 2, 3), (2000, 1, 2))
 #: A rival that costs less than this much more has a chance of over one in twenty.
 _RIVAL_WITHIN = 3
 
@@ -62,7 +61,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     estimate = _converged(fitter, probing, best.estimate, progress.part(0.3, 0.8))
     assert estimate.solution is not None and estimate.trust is not None
     progress("Measuring the uncertainty", 0.8)
-    surface = fitter.surface(estimate.solution)
+    surface = fitter.surface(estimate)
     uncertainty = Uncertainty(fitter, estimate.solution, surface)
     deviations, trust, next_point = (
         uncertainty.deviations(),
@@ -121,12 +120,12 @@ def _probing(fitter: Fitter, observed: Observed) -> Probing:
 
 
 def _converged(fitter: Fitter, probing: Probing, estimate: Estimate, progress: Progress) -> Estimate:
-    for number, (count, rounds) in enumerate(_STAGES):
+    for number, (count, rounds, last_rounds) in enumerate(_STAGES):
         stage = probing.first(count)
         if len(stage.points) > len(estimate.shifts):
             estimate = take_in(fitter, stage, estimate)
         is_last = count >= len(probing.points)
-        for _ in range(rounds + (is_last and number == 0)):
+        for _ in range(last_rounds if is_last else rounds):
             progress("Fitting", (number / len(_STAGES)) ** 2)
             estimate = fitter.refine(stage, estimate, 0)
         if is_last:
@@ -135,6 +134,5 @@ def _converged(fitter: Fitter, probing: Probing, estimate: Estimate, progress: P
 
 
 def _distances_to(fitter: Fitter, rival: Hypothesis, vertices: Array) -> Array:
-    assert rival.estimate.solution is not None
-    surface: Mesh = fitter.surface(rival.estimate.solution)
+    surface = fitter.surface(rival.estimate)
     return NeighbourIndex(rival.estimate.pose.inverse().apply(surface.vertices)[::2]).nearest(vertices, slack=1)[0]

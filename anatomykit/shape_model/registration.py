@@ -3,6 +3,9 @@
 Matches go both ways and heed the normals, so that the two faces of a thin plate are not confused.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
@@ -10,6 +13,7 @@ from anatomykit.compute.groups import sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.sparse import sparse_solver
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.geometry.vectors import dot, unit
@@ -18,21 +22,24 @@ from anatomykit.shape_model.topology import identity, laplacian
 
 #: The smooth deformation's standard deviation at each reach, both as shares of the size.
 _SMOOTH_TERMS = ((0.06, 0.8), (0.025, 0.2), (0.012, 0.07))
-_CENTRES, _FUNCTIONS = 400, 90
+_CENTRES, _FUNCTIONS = 300, 90
 #: The smooth stage's steps: the tolerance, the functions used, and the matches made each way.
 _SMOOTH_STEPS = (
-    (0.08, 15, 300), (0.06, 15, 300), (0.045, 30, 400), (0.033, 30, 400), (0.025, 50, 500), (0.018, 50, 500),
-    (0.014, 90, 700), (0.011, 90, 700), (0.009, 90, 700), (0.008, 90, 700),
+    (0.08, 15, 200), (0.06, 15, 200), (0.045, 30, 300), (0.033, 30, 300), (0.025, 50, 400), (0.018, 50, 400),
+    (0.013, 60, 500), (0.01, 90, 600), (0.008, 90, 700),
 )  # fmt: skip
 _SMOOTH_SITES = 2100
 #: The weight of a match along the surface, against that across it.
 _TANGENTIAL = 0.1
-#: The fine stage's steps: the stiffness, and whether the bone's own samples pull too.
-_FINE_STEPS = ((8.0, True), (2.0, True), (2.0, True), (0.5, True), (0.5, False), (0.12, False), (0.12, False))
-_FINE_SITES_PER_VERTEX, _PULLING_SITES = 4, 2500
+#: The fine stage's matchings: the stiffness of each move towards them, and whether the bone's own samples pull too.
+_FINE_STEPS = (((4.0, 4.0), True), ((0.8,), True), ((0.8,), True), ((0.12, 0.12), False))
+_FINE_SITES_PER_VERTEX, _PULLING_SITES = 3, 2500
 #: In the fine stage, opposite normals count as twice this distance.
 _NORMAL_LENGTH = 0.012
 _FACING = 0.3
+
+#: For each stiffness, the function that smooths the moves of the vertices.
+Smoothers: TypeAlias = dict[float, Callable[[Array], Array]]
 
 
 class Target:
@@ -48,27 +55,26 @@ class Target:
 class Registration:
     """Deforms one template, which lies in its `Frame`, onto any number of targets."""
 
-    def __init__(self, template: Mesh) -> None:
-        self._template = template
+    def __init__(self, template: Mesh, smoothers: Smoothers) -> None:
+        self._template, self._smoothers = template, smoothers
         points, faces = sample_surface(template, _SMOOTH_SITES, np.random.default_rng(1))
         self._basis = _smooth_basis(template.vertices, points[:_CENTRES])
         corners = template.faces[faces].T
         self._corners, self._corner_basis = template.vertices[corners], self._basis[corners]
         self._sites, self._site_basis = self._corners.mean(axis=0), self._corner_basis.mean(axis=0)
-        bending = laplacian(template)
-        bending = bending + 0.1 * (bending @ bending)
-        stiffnesses = {stiffness for stiffness, _ in _FINE_STEPS}
-        self._smoothers = {each: sparse_solver(identity(template) + each * bending) for each in stiffnesses}
 
     def onto(self, target: Target, progress: Progress, *, is_rough: bool = False) -> Array:
         """The template's vertices on the target. A rough answer stops short of the finest detail."""
-        vertices = self._template.vertices + self._basis @ self._smooth_weights(target)
+        mesh = self._template.moved(self._template.vertices + self._basis @ self._smooth_weights(target))
         index = NeighbourIndex(target.points)
-        for stiffness, pulls in _FINE_STEPS[: 3 if is_rough else None]:
+        for stiffnesses, pulls in _FINE_STEPS[: 1 if is_rough else None]:
             progress("Deforming the template", 0)
-            moves = self._moves(self._template.moved(vertices), target, index, pulls)
-            vertices = vertices + self._smoothers[stiffness](moves)
-        return vertices
+            matches = _Matches.between(mesh, target, index, pulls)
+            vertices = mesh.vertices
+            for stiffness in stiffnesses:
+                vertices = vertices + self._smoothers[stiffness](matches.moves(vertices))
+            mesh = mesh.moved(vertices)
+        return mesh.vertices
 
     def _smooth_weights(self, target: Target) -> Array:
         xp = namespace(self._basis)
@@ -91,24 +97,44 @@ class Registration:
             weights[:functions] = _solve_weights(basis, aims[aim] - self._sites[site], across, xp.sqrt(trust))
         return weights
 
-    @staticmethod
-    def _moves(mesh: Mesh, target: Target, index: NeighbourIndex, pulls: bool) -> Array:
-        """Where each vertex should go to meet the target."""
+
+class _Matches(NamedTuple):
+    """Planes of the target that vertices are drawn to. `shares` sum to 1 for a vertex that has any."""
+
+    vertices: Array
+    points: Array
+    normals: Array
+    shares: Array
+
+    @classmethod
+    def between(cls, mesh: Mesh, target: Target, index: NeighbourIndex, pulls: bool) -> "_Matches":
         xp = namespace(mesh.vertices)
         vertices, normals = mesh.vertices, mesh.vertex_normals
-        distances, near = index.query(vertices, 3, slack=0.3)
+        distances, near = index.query(vertices, 3 if pulls else 1, slack=0.5)
         mismatch = distances**2 - 2 * _NORMAL_LENGTH**2 * dot(target.normals[near], normals[:, None])
-        site, aim = xp.arange(len(vertices)), near[xp.arange(len(vertices)), mismatch.argmin(axis=1)]
+        ours = xp.arange(len(vertices))
+        theirs = near[ours, mismatch.argmin(axis=1)]
         if pulls:
-            ours = NeighbourIndex(xp.concatenate([vertices, _NORMAL_LENGTH * normals], axis=1))
-            theirs = xp.concatenate([target.points[:_PULLING_SITES], _NORMAL_LENGTH * target.smooth_normals], axis=1)
-            site = xp.concatenate([site, ours.nearest(theirs, slack=0.5)[1]])
-            aim = xp.concatenate([aim, xp.arange(_PULLING_SITES)])
-        across = target.normals[aim]
-        is_facing = (dot(normals[site], across) > _FACING).astype(np.float32)
-        moves = across * (dot(target.points[aim] - vertices[site], across) * is_facing)[:, None]
-        votes = xp.maximum(sum_by(site, is_facing, len(vertices)), 1)
-        return (sum_by(site, moves, len(vertices)) / votes[:, None]).astype(np.float32)
+            oriented = NeighbourIndex(xp.concatenate([vertices, _NORMAL_LENGTH * normals], axis=1))
+            pulling = xp.concatenate([target.points[:_PULLING_SITES], _NORMAL_LENGTH * target.smooth_normals], axis=1)
+            ours = xp.concatenate([ours, oriented.nearest(pulling, slack=0.7)[1]])
+            theirs = xp.concatenate([theirs, xp.arange(_PULLING_SITES)])
+        is_facing = (dot(normals[ours], target.normals[theirs]) > _FACING).astype(np.float32)
+        shares = is_facing / xp.maximum(sum_by(ours, is_facing, len(vertices)), 1)[ours]
+        return cls(ours, target.points[theirs], target.normals[theirs], shares)
+
+    def moves(self, vertices: Array) -> Array:
+        heights = dot(self.points - vertices[self.vertices], self.normals) * self.shares
+        return sum_by(self.vertices, self.normals * heights[:, None], len(vertices)).astype(np.float32)
+
+
+def smoothers_for(mesh: Mesh) -> Smoothers:
+    """They depend on the faces alone, so they serve the template in any shape."""
+    bending = laplacian(mesh)
+    bending = bending + 0.1 * (bending @ bending)
+    stiffnesses = sorted({stiffness for steps, _ in _FINE_STEPS for stiffness in steps})
+    solvers = map_on_cores(lambda each: sparse_solver(identity(mesh) + each * bending), stiffnesses, mesh.vertices)
+    return dict(zip(stiffnesses, solvers, strict=True))
 
 
 def _smooth_basis(vertices: Array, centres: Array) -> Array:

@@ -15,6 +15,15 @@ from anatomykit.shape_model.poses import rms_radius
 from anatomykit.shape_model.statistics import align_shapes, principal_components
 
 POINTS = 2000
+#: For shapes of RMS radius 1. With the library's own tolerance and first variance, the template shrinks to a rod.
+DRIFT = {
+    "beta": 0.3,
+    "low_rank": 150,
+    "low_rank_method": "pivoted_cholesky",
+    "sigma2": 0.003,
+    "tolerance": 1e-8,
+    "max_iterations": 40,
+}
 
 
 def build(paths, output):
@@ -30,9 +39,7 @@ def build(paths, output):
             (points - points.mean(axis=0)) @ principal_axes(points) / scale @ Rotation.create_group("O").as_matrix()
         )
         target = turned[index.nearest(turned[:, :200])[0].mean(axis=1).argmin()]
-        found = rustcpd.register_deformable(
-            target, source, alpha=2, beta=0.5, low_rank=100, low_rank_method="pivoted_cholesky", max_iterations=40
-        )
+        found = rustcpd.register_deformable(target, source, **DRIFT)
         shapes.append(found.points * scale)
     space = principal_components(align_shapes(np.array(shapes), template.vertices), template.faces)
     modes = space.modes.reshape(space.mean.vertices.size, -1)
