@@ -44,3 +44,17 @@ def test_work_on_a_gpu_stays_in_the_calling_thread(four_cores):
     with standin_gpu() as device:
         used = map_on_cores(lambda _: threading.get_ident(), range(9), like=device.xp.zeros(1))
     assert set(used) == {threading.get_ident()}
+
+
+def test_blas_is_held_to_one_thread_each_time_and_let_go_afterwards():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        before = counts()
+        for _ in range(2):
+            with threads.single_blas_thread():
+                assert counts() == {1}
+            assert counts() == before

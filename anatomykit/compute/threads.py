@@ -2,7 +2,9 @@
 
 import contextlib
 import contextvars
+import functools
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -29,11 +31,18 @@ def limit_cores(count: int) -> None:
 
 def single_blas_thread() -> contextlib.AbstractContextManager[Any]:
     """Keep BLAS to one thread, which is faster for many small solves and inside worker threads."""
+    libraries = _threaded_libraries(len(sys.modules))
+    return contextlib.nullcontext() if libraries is None else libraries.limit(limits=1, user_api="blas")
+
+
+@functools.lru_cache(maxsize=1)
+def _threaded_libraries(_module_count: int) -> Any:
+    """Finding them takes milliseconds, so it is repeated only after an import, which may have loaded another."""
     try:
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import ThreadpoolController
     except ImportError:  # It comes with scikit-learn, which Slicer does not bundle.
-        return contextlib.nullcontext()
-    return threadpool_limits(1, user_api="blas")
+        return None
+    return ThreadpoolController()
 
 
 def map_on_cores(work: Callable[[Item], Answer], items: Iterable[Item], like: object) -> list[Answer]:
