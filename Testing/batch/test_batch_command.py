@@ -161,6 +161,7 @@ def test_a_fault_in_the_program_fails_only_its_case():
     ("arguments", "named"),
     [
         ("clouds polish", "no job called polish"),
+        ("clouds/A_pre.ply clean", "must be a folder, a pattern in quotes, or a CSV table"),
         ("absent clean", "absent: it does not exist"),
         ("clouds/{patient} clean", "needs {subject}"),
         ("clouds/{subject}-{visit} clean", "A_post.ply, A_pre.ply"),

@@ -56,6 +56,15 @@ def test_a_worker_that_dies_fails_only_its_own_case():
     assert not report.succeeded
 
 
+def test_a_case_whose_worker_died_in_company_is_tried_again_alone(monkeypatch):
+    def crowded(work, _count):
+        return enumerate(piece() if len(work) == 1 else None for piece in work)
+
+    monkeypatch.setattr("anatomykit.batch.dispatch.in_workers", crowded)
+    write_clouds("clouds", "a b")
+    assert run_cohort("clouds", [Step(FragileLogic, "clean")], "out").figures["steps_computed"] == 2
+
+
 def test_a_killed_run_leaves_no_worker_and_resumes_with_nothing_lost():
     write_clouds("clouds", "a b endless z")
     run = subprocess.Popen(

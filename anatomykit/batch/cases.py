@@ -10,6 +10,7 @@ from anatomykit.batch.patterns import find, folded, is_pattern
 from anatomykit.batch.settings import CohortSettings
 from anatomykit.batch.visits import listed, natural_order
 from anatomykit.errors import InputError
+from anatomykit.files.formats import suffix_of
 from anatomykit.files.inputs import reading
 from anatomykit.files.table_text import read_named_rows
 from anatomykit.files.tables import from_text
@@ -92,6 +93,8 @@ def find_cases(
         if not cases:
             nearby = f"; the files there are {listed([path.name for path in left_out])}" if left_out else ""
             raise InputError(f"no file that the first job can read matches it{nearby}", source)
+    elif source.exists() and suffix_of(source) not in _TABLES:
+        raise InputError("the cases must be a folder, a pattern in quotes, or a CSV table", source)
     else:
         cases, left_out = _read_table(source, settings), []
     ordered = sorted(_one_of_each(cases), key=lambda case: (natural_order(case.subject), natural_order(case.visit)))

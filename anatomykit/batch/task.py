@@ -126,9 +126,8 @@ class Task:
         try:
             review = self._job.review(nodes, self._paths)
         except InputError as error:
-            raise (
-                InputError(f"{error} (correct it, or delete it to have it made again)") if corrected else error
-            ) from None
+            advice = " (correct it, or delete it to have it made again)" if corrected else ""
+            raise InputError(f"{error}{advice}") from error
         if review.picture is not None:
             with whole_file(self._picture) as temporary:
                 PIL.Image.fromarray(review.picture).save(temporary, quality=85, subsampling=0)

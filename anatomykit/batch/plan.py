@@ -1,0 +1,58 @@
+"""Deciding what a run will do, and refusing one that could write over its inputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from anatomykit.batch.cases import Case, find_cases
+from anatomykit.batch.folder import Folder
+from anatomykit.batch.jobs import JOBS, Kind
+from anatomykit.batch.pairing import with_baselines, with_partners
+from anatomykit.batch.settings import CohortSettings
+from anatomykit.batch.steps import Step
+from anatomykit.batch.visits import listed
+from anatomykit.errors import InputError
+from anatomykit.files.outputs import check_output, check_output_folder
+
+
+def plan(source: Path, steps: Sequence[Step], folder: Folder, settings: CohortSettings) -> tuple[list[Case], list[str]]:
+    """The cases with their partners, and what the user should know of the cohort as a whole."""
+    check_output_folder(folder.root)
+    root = folder.root.resolve()
+    reader = next((step.job for step in steps if step.job.gives is not Kind.MOTION), steps[0].job)
+    ours = [root / name for name in ("records", *(name for job in JOBS.values() for name in job.outputs))]
+
+    def is_wanted(path: Path) -> bool:
+        is_ours = path.is_dir() and (root.is_relative_to(path.resolve()) or path.resolve() in ours)
+        return reader.can_take(path) and not is_ours
+
+    cases, left_out = find_cases(source, is_wanted, settings)
+    cases = [replace(case, file=replace(case.file, holds_labels=Kind.SCAN not in reader.takes)) for case in cases]
+    cases = with_baselines(cases, settings.baseline)
+    for step in steps:
+        cases = with_partners(cases, step, source, settings)
+    used, notes = _paths(cases), []
+    _check_outputs(source, used, steps, folder)
+    if unused := [path.name for path in left_out if path not in used]:
+        notes.append(f"Not taken as cases: {listed(unused)} ({len(unused)} in all).")
+    visits = {case.visit for case in cases if case.visit}
+    if len(visits) > 1 and cases[0].baseline is None and any(step.job.gives is Kind.MASK for step in steps):
+        notes.append(
+            f"No change is tabulated, since none of {listed(visits)} is known as the baseline; give --baseline."
+        )
+    return cases, notes
+
+
+def _check_outputs(source: Path, used: set[Path], steps: Sequence[Step], folder: Folder) -> None:
+    written = [folder.root.resolve() / name for step in steps for name in step.job.outputs]
+    for path in used:
+        if path.resolve().parent in written:
+            raise InputError("it is an input, and this run writes to its folder; choose another output", path)
+    tables = [folder.root / step.job.table for step in steps if step.job.table]
+    for path in filter(Path.exists, (folder.results, folder.page, *tables)):
+        check_output(path, [path.suffix], [*filter(Path.is_file, [source]), *used])
+
+
+def _paths(cases: Sequence[Case]) -> set[Path]:
+    partners = (file for case in cases for files in case.partners.values() for file in files.values())
+    return {file.path for file in (*(case.file for case in cases), *partners)}
