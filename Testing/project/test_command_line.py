@@ -6,13 +6,13 @@ import sys
 
 import pytest
 import slicer
-from support.scenes import node_ids
 
 from anatomykit.files.polymeshes import write_polymesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.phantoms.implicit import ellipsoid, isosurface
 from anatomykit_cli import main
 from anatomykit_cli.commands import COMMANDS
+from support.scenes import node_ids
 
 
 @pytest.fixture
@@ -82,3 +82,15 @@ def test_bad_usage_gives_status_2_and_one_line_and_writes_nothing(cloud, tmp_pat
     assert printed.out == ""
     assert list(tmp_path.iterdir()) == [cloud]
     assert cloud.read_bytes() == content
+
+
+@pytest.mark.parametrize(("fault", "status"), [(OSError("the disk is full"), 2), (KeyboardInterrupt(), 1)])
+def test_a_scene_that_is_not_saved_leaves_the_earlier_outputs_alone(cloud, tmp_path, monkeypatch, fault, status):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr("anatomykit.scene.bundles.shutil.copyfile", fail)
+    (kept := tmp_path / "kept.ply").write_text("earlier")
+    outputs = ["-o", kept, "--removed", tmp_path / "removed.ply", "--scene", tmp_path / "scene.mrb"]
+    assert main(list(map(str, ["clean", cloud, *outputs]))) == status
+    assert kept.read_text() == "earlier" and set(tmp_path.iterdir()) == {cloud, kept}

@@ -5,10 +5,14 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from anatomykit.errors import InputError
 from anatomykit.files.formats import IMAGE_INPUTS, POLYMESH_INPUTS, require_suffix, suffix_of
+
+#: Inside `together`: for each of its paths, the finished files that wait to replace it.
+_waiting: ContextVar[dict[Path, list[Path]]] = ContextVar("waiting outputs")
 
 
 def check_output(path: Path, suffixes: Iterable[str], inputs: Iterable[Path]) -> None:
@@ -43,9 +47,31 @@ def whole_file(path: Path) -> Iterator[Path]:
             if path.exists():
                 shutil.copymode(path, temporary)
             yield temporary
-            temporary.replace(os.path.realpath(path))
-        finally:
+            if path in _waiting.get({}):
+                _waiting.get()[path].append(temporary)
+            else:
+                temporary.replace(os.path.realpath(path))
+        except BaseException:
             temporary.unlink(missing_ok=True)
+            raise
+
+
+@contextlib.contextmanager
+def together(paths: Iterable[Path]) -> Iterator[None]:
+    """What `whole_file` writes for these paths is put in place only when this block has succeeded too."""
+    waiting: dict[Path, list[Path]] = {path: [] for path in paths}
+    token = _waiting.set(waiting)
+    try:
+        yield
+        for path, temporaries in waiting.items():
+            with _writing(path):
+                for temporary in temporaries:
+                    temporary.replace(os.path.realpath(path))
+    finally:
+        _waiting.reset(token)
+        for temporaries in waiting.values():
+            for temporary in temporaries:
+                temporary.unlink(missing_ok=True)
 
 
 def _would_replace(path: Path, source: Path) -> bool:
