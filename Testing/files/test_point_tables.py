@@ -134,3 +134,15 @@ def test_an_old_fcsv_states_ras_as_zero(tmp_path):
 def test_all_the_markups_of_a_file_are_read(tmp_path):
     markups = [{"coordinateSystem": "RAS", "controlPoints": [{"position": point}]} for point in POINTS]
     assert read_polymesh(saved(tmp_path, "a.mrk.json", json.dumps({"markups": markups})))[0].points.tolist() == POINTS
+
+
+def test_a_quoted_cell_may_hold_a_line_break_in_the_header_and_in_the_first_point(tmp_path):
+    path = saved(tmp_path, "a.csv", 'name,"z\n(mm)",y,x\n"head\ncentre",3,2,1\nneck,6,5,4\n')
+    polymesh = read_polymesh(path)[0]
+    assert polymesh.points.tolist() == [[-1, -2, 3], [-4, -5, 6]]
+    assert polymesh.point_data["label"].tolist() == ["head\ncentre", "neck"]
+
+
+def test_a_stray_quote_does_not_swallow_the_points_after_it(tmp_path):
+    path = saved(tmp_path, "a.csv", 'name,x,y,z\nhead,1,2,3\n"neck,4,5,6\nknee,7,8,9\n')
+    assert_refused(read_polymesh, path, "line 3 opens a quote")

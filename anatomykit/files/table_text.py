@@ -19,6 +19,8 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 _COMMENT = re.compile(r"//|#(?!\d+$|N/A$|[A-Z/0]+[!?]$)")
 _SUMMARY_LABELS = {"total", "sum", "mean", "average"}
 _LINES_SAMPLED = 200
+_OPEN_QUOTE = re.compile(rf'(^|[{"".join(_DELIMITERS)}])"([^"]|"")*\Z')
+_LONGEST_RECORD = 2000
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
 _NUMBER_LIKE = re.compile(r"[-+]?\d[\d.,' \xa0\u202f]*\d")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -72,7 +74,7 @@ class Table:
 
 def read_table(path: Path) -> Table:
     with path.open(encoding="utf-8-sig") as stream:
-        sample = list(itertools.islice(stream, _LINES_SAMPLED))
+        sample = [line for _, line in itertools.islice(_records(stream), _LINES_SAMPLED)]
         if any("\0" in line for line in sample):
             raise InputError("it is not UTF-8 text; if it is a table, save it again as CSV UTF-8")
         delimiter = max(_DELIMITERS, key=lambda mark: sum(_is_point(_cells(line, mark)) for line in sample))
@@ -95,7 +97,7 @@ def read_table(path: Path) -> Table:
             if numbers is not None:
                 return Table(list(numbers.T), preamble, delimiter, None, sum(counts) if counts else None)
         stream.seek(0)
-        return _mixed_table(itertools.islice(enumerate(stream, 1), start, None), preamble, delimiter, counts)
+        return _mixed_table(itertools.islice(_records(stream), start, None), preamble, delimiter, counts)
 
 
 def read_named_rows(path: Path, is_key: Callable[[str], bool]) -> tuple[list[str], dict[int, dict[str, str]]]:
@@ -138,6 +140,17 @@ def read_named_rows(path: Path, is_key: Callable[[str], bool]) -> tuple[list[str
     return [title for title in titles if title], rows
 
 
+def _records(stream: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each line and its number, joined to the next ones where a quoted cell runs over several."""
+    lines = enumerate(stream, 1)
+    for number, line in lines:
+        while line.count('"') % 2 and _OPEN_QUOTE.search(line) and not line.startswith(("#", "//")):
+            if len(line) > _LONGEST_RECORD or (following := next(lines, None)) is None:
+                raise InputError(f"it is damaged or cut short: line {number} opens a quote that is not closed")
+            line += following[1]
+        yield number, line
+
+
 def _only_numbers(lines: Iterable[str], delimiter: str) -> Array | None:
     """The quick way, which serves large clouds."""
     try:
@@ -150,9 +163,6 @@ def _only_numbers(lines: Iterable[str], delimiter: str) -> Array | None:
 def _mixed_table(lines: Iterator[tuple[int, str]], preamble: list[list[str]], mark: str, counts: list[int]) -> Table:
     rows, line_numbers = list[list[str]](), []
     for number, line in lines:
-        # A quoted label may run over several lines.
-        while line.count('"') % 2 and re.search(rf'(^|{re.escape(mark)})"[^"]*\Z', line) and len(line) < 2000:
-            line += next(lines, (0, '"'))[1]
         row = _cells(line, mark)
         if counts and _is_count(row):
             counts.append(int(row[0]))
