@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from PIL import Image as Picture
 
 from anatomykit.errors import InputError
-from anatomykit.files.images import read_image, write_image
+from anatomykit.files.images import check_grid, read_image, write_image
 from anatomykit.geometry.image import Image
 from support.file_samples import assert_refused, lps, oblique_image, save_series, saved
 
@@ -146,6 +146,24 @@ def test_sequences_and_vector_fields_are_refused_but_a_single_time_point_is_a_vo
 def test_a_format_that_would_change_the_image_is_refused(tmp_path, name, image, cause):
     assert_refused(partial(write_image, image=image), tmp_path / name, cause)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_grid_that_a_format_cannot_hold_is_known_before_there_are_voxels_for_it(tmp_path):
+    flat = Image(PIXELS[None], np.diag([-1.0, -1, 1, 1])[:, [2, 1, 0, 3]])
+    # Turned by less than a pixel across two pixels, and by several across the whole picture.
+    turned = Image(np.zeros((1, 500, 500)), rigid_turn(0.01) @ flat.affine)
+    for name in "a.png", "a.tif":
+        check_grid(tmp_path / name, flat, 2)
+        assert_refused(partial(check_grid, like=turned, dimension=2), tmp_path / name, "position and orientation")
+    assert_refused(partial(check_grid, like=oblique_image()), tmp_path / "a.png", "single axial slice")
+    check_grid(tmp_path / "a.nii.gz", oblique_image())
+    assert not list(tmp_path.iterdir())
+
+
+def rigid_turn(angle):
+    turn = np.eye(4)
+    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    return turn
 
 
 def test_a_segment_is_chosen_by_name(tmp_path):

@@ -5,7 +5,9 @@ import slicer
 from anatomykit.errors import InputError
 from anatomykit.geometry.distances import dice
 from anatomykit.geometry.image import Image, axis_aligned
-from anatomykit.scene.models import read_mesh
+from anatomykit.geometry.polymesh import NORMALS
+from anatomykit.scene.bundles import save_scene
+from anatomykit.scene.models import read_mesh, read_polymesh
 from anatomykit.scene.nodes import Segment, add_node
 from anatomykit.scene.segments import add_segmentation
 from anatomykit.scene.volumes import add_volume, labels_on_grid_of, read_image, read_mask
@@ -109,3 +111,32 @@ def test_an_empty_or_wrong_node_is_refused_by_name(scene):
         read_image(add_node(scene, "vtkMRMLModelNode", "Bone"))
     with pytest.raises(InputError, match="None is not a node"):
         read_image(None)
+
+
+@pytest.mark.parametrize("handedness", [1, -1])
+def test_a_surface_faces_outward_whichever_hand_its_grid_has(scene, handedness):
+    balls = two_balls()
+    ball = Image(balls.voxels == 1, np.diag([handedness, 1, 1, 1]) @ balls.affine)
+    for source in add_volume(scene, ball, "map", labels=True), add_segmentation(scene, ball, "segment", {1: "ball"}):
+        surface, mesh = read_polymesh(source), read_mesh(source)
+        outward = surface.points - surface.points.mean(axis=0)
+        assert np.linalg.det(mesh.vertices[mesh.faces]).sum() / 6 == pytest.approx(4 / 3 * np.pi * 8**3, rel=0.1)
+        assert (np.sum(surface.point_data[NORMALS] * outward, axis=1) > 0).all()
+
+
+@pytest.mark.parametrize(("dtype", "highest"), [(np.int64, 5), (np.uint64, 5), (np.int64, 2**40)])
+def test_a_scene_with_64_bit_labels_can_be_saved(scene, tmp_path, dtype, highest):
+    labels = ramp().with_voxels((two_balls().voxels == 5).astype(dtype) * highest)
+    add_volume(scene, labels, "labels", labels=True)
+    save_scene(scene, tmp_path / "scene.mrb")
+    assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    np.testing.assert_array_equal(read_image(scene.GetFirstNodeByName("labels")).voxels, labels.voxels)
+
+
+def test_a_colour_volume_is_read_as_grey_and_a_vector_field_is_refused(scene):
+    node = add_node(scene, "vtkMRMLVectorVolumeNode", "field")
+    slicer.util.updateVolumeFromArray(node, np.full((2, 3, 4, 3), [100, 0, 0], np.uint8))
+    np.testing.assert_allclose(read_image(node).voxels, np.full((2, 3, 4), 29.9), rtol=1e-6)
+    slicer.util.updateVolumeFromArray(node, np.full((2, 3, 4, 3), [1.5, 0, 0]))
+    with pytest.raises(InputError, match="field: it has 3 values in each voxel"):
+        read_image(node)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,29 @@ def machine(shell, monkeypatch):
     return state
 
 
+def probed(shell, panel):
+    """The panel, once it knows its device."""
+    for thread in threading.enumerate():
+        if thread.name == "AnatomyKit job":
+            thread.join(60)
+    shell.settle()
+    return panel
+
+
+def test_a_panel_opens_without_waiting_for_the_gpu(shell, machine, toy_file, monkeypatch):
+    awake = threading.Event()
+    monkeypatch.setattr("anatomykit.ui.device.cupy_requirement", lambda: awake.wait(20) and CUPY)
+    panel = shell.open(toy_file)
+    panel.click("loadExample")
+    assert panel.get("device") == "Device: looking for a GPU..." and panel.can_use("shift.apply")
+    awake.set()
+    assert probed(shell, panel).get("device") == "Device: CPU (CuPy is not installed)"
+
+
 def test_nothing_is_asked_or_installed_at_start_up_or_on_opening(shell, machine, toy_file):
     shell.load(toy_file)
     shell.finish_start_up()
-    assert shell.open(toy_file).can_use("installGpu")
+    assert probed(shell, shell.open(toy_file)).can_use("installGpu")
     assert shell.asked == shell.pip_calls == []
 
 
@@ -94,13 +114,13 @@ def test_closing_the_scene_during_an_install_stops_the_job(shell, gathering):
 
 
 def test_the_gpu_button_asks_and_installs_the_drivers_cupy(shell, machine, toy):
-    assert toy.get("device") == "Device: CPU (CuPy is not installed)"
+    assert probed(shell, toy).get("device") == "Device: CPU (CuPy is not installed)"
     shell.answer(None, True)
     toy.click("installGpu")
     assert shell.pip_calls == [] and toy.can_use("installGpu")
     toy.click("installGpu")
     assert CUPY in shell.asked[1] and shell.pip_calls[0][:2] == [CUPY, "--constraint"]
-    assert "NVIDIA GPU" in toy.get("device") and not toy.is_shown("installGpu")
+    assert "NVIDIA GPU" in probed(shell, toy).get("device") and not toy.is_shown("installGpu")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +132,7 @@ def test_the_gpu_button_asks_and_installs_the_drivers_cupy(shell, machine, toy):
 )
 def test_there_is_no_gpu_button_without_a_driver_or_beside_another_cupy(shell, machine, toy_file, state, line):
     machine.update(state)
-    panel = shell.open(toy_file)
+    panel = probed(shell, shell.open(toy_file))
     assert panel.get("device") == line and not panel.is_shown("installGpu")
 
 

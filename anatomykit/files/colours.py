@@ -1,8 +1,12 @@
-"""Colours as files store them, to the bytes that a PolyMesh holds."""
+"""Colours as files store them, to the bytes that a PolyMesh holds and the grey that an Image does."""
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+
+#: ITU-R BT.601.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def colour_array(values: Array) -> dict[str, Array]:
@@ -15,3 +19,13 @@ def colour_array(values: Array) -> dict[str, Array]:
             channels *= 255 if fractions and brightest <= 1 else 1 / 257 if brightest >= 256 else 1
         values = np.rint(values).clip(0, 255).astype(np.uint8)
     return {"RGB" if values.shape[1] == 3 else "RGBA": values}
+
+
+def grey(voxels: Array, *, is_picture: bool) -> Array:
+    """From voxels indexed k, j, i, channel. Transparency is ignored."""
+    channels = voxels.shape[3]
+    if channels > 1 and not (channels <= 4 if is_picture else channels in (3, 4) and voxels.dtype.kind == "u"):
+        raise InputError(f"it has {channels} values in each voxel, and a grey or colour image is needed")
+    if channels < 3 or all((voxels[..., 0] == voxels[..., channel]).all() for channel in (1, 2)):
+        return np.ascontiguousarray(voxels[..., 0])
+    return voxels[..., :3].astype(np.float32) @ _LUMA

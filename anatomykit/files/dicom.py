@@ -8,7 +8,8 @@ import SimpleITK as sitk
 
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
-from anatomykit.files.inputs import MAX_VOXELS, check_claim
+from anatomykit.files.formats import dicom_files
+from anatomykit.files.inputs import MAX_VOXELS, check_claim, naming
 from anatomykit.files.itk_images import affine_of, metadata_of, open_image, read_voxels, shape_of
 
 _SERIES_UID, _SERIES_NUMBER, _DESCRIPTION, _SOP_CLASS = "0020|000e", "0020|0011", "0008|103e", "0008|0016"
@@ -27,20 +28,15 @@ def read_series(folder: Path, wanted: str | None) -> tuple[Array, Array]:
     """Voxels indexed k, j, i, channel, and their affine. `wanted` is a series' number, description or UID."""
     series: dict[str, list[_Slice]] = {}
     unreadable: dict[Path, bytes] = {}
-    for path in sorted(folder.rglob("*")):
-        if not path.is_file() or any(part.startswith(".") for part in path.relative_to(folder).parts):
-            continue
-        with path.open("rb") as stream:
-            start = stream.read(512)
-        # Old files have no preamble, and begin with a tag of group 8.
-        if start[128:132] == b"DICM" or start[:2] == b"\x08\0" or path.suffix.lower() == ".dcm":
-            try:
-                reader = open_image(path, ".dcm")
-            except InputError:
-                unreadable[path] = start
-            else:
-                tags = metadata_of(reader)
-                series.setdefault(tags.get(_SERIES_UID, ""), []).append(_Slice(path, reader, tags))
+    for path in sorted(dicom_files(folder)):
+        try:
+            reader = open_image(path, ".dcm")
+        except InputError:
+            with path.open("rb") as stream:
+                unreadable[path] = stream.read(512)
+        else:
+            tags = metadata_of(reader)
+            series.setdefault(tags.get(_SERIES_UID, ""), []).append(_Slice(path, reader, tags))
     if not series:
         raise InputError("the folder holds no readable DICOM images")
     slices = _chosen(list(series.values()), wanted)
@@ -49,6 +45,13 @@ def read_series(folder: Path, wanted: str | None) -> tuple[Array, Array]:
         if len(start) < 512 or start[128:132] != b"DICM" or slices[0].tags.get(_SOP_CLASS, "").encode() in start:
             raise InputError(f"{path.name} is damaged or cut short")
     return _stacked(slices)
+
+
+def series_of(path: Path) -> str | None:
+    """The UID of the series that a DICOM file is one slice of; None if it is a whole volume."""
+    with naming(path):
+        reader = open_image(path, ".dcm")
+    return metadata_of(reader).get(_SERIES_UID, "") if shape_of(reader)[0] == 1 else None
 
 
 def _chosen(series: list[list[_Slice]], wanted: str | None) -> list[_Slice]:

@@ -1,5 +1,6 @@
 """Which file names mean which formats. Only the standard library is imported, so that `--help` is quick."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from anatomykit.errors import InputError
@@ -31,16 +32,39 @@ def require_suffix(path: Path, suffixes: tuple[str, ...], source: str | None = N
     return suffix
 
 
-def data_files(folder: Path, suffixes: tuple[str, ...] = (*POLYMESH_INPUTS, *IMAGE_INPUTS)) -> list[Path]:
+def is_dicom(path: Path) -> bool:
+    """Told by the content, since these files often have no extension."""
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    # Old files have no preamble, and begin with a tag of group 8.
+    return start[128:] == b"DICM" or start[:2] == b"\x08\0" or path.suffix.lower() == ".dcm"
+
+
+def dicom_files(folder: Path) -> Iterator[Path]:
+    """Those in the folder and in the folders inside it, hidden ones aside."""
+    for path in folder.rglob("*"):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not is_hidden and path.is_file() and is_dicom(path):
+            yield path
+
+
+def data_files(
+    folder: Path, suffixes: tuple[str, ...] = (*POLYMESH_INPUTS, *IMAGE_INPUTS), *, dicom_folders: bool = False
+) -> list[Path]:
     """The files directly in the folder that have one of the suffixes, in name order, hidden files aside.
 
     Tables and notes lie beside training data, so `.csv`, `.tsv` and `.txt` count only where there is nothing else.
+    With `dicom_folders`, each folder in it that holds DICOM files counts as one file.
     """
     try:
-        visible = [path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir()]
+        visible = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=lambda path: path.name)
+        files = [
+            path
+            for path in visible
+            if (dicom_folders and any(dicom_files(path)) if path.is_dir() else suffix_of(path) in suffixes)
+        ]
     except OSError as error:
         raise InputError(f"the folder cannot be read ({error.strerror})", folder) from error
-    files = sorted((path for path in visible if suffix_of(path) in suffixes), key=lambda path: path.name)
     if not files:
         raise InputError(f"the folder holds no {', '.join(suffixes)} files", folder)
     return [path for path in files if suffix_of(path) not in (".csv", ".tsv", ".txt")] or files

@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from anatomykit.compute.devices import Result, run_method
 from anatomykit.compute.progress import Progress
+from anatomykit.scene.nodes import Source, file_of, name_of
 from anatomykit.settings import JobSettings
 
 Answer = TypeVar("Answer")
@@ -31,3 +32,16 @@ class JobLogic:
     ) -> Result:
         """`method(*inputs, settings, progress)`, on the chosen device and through the runner."""
         return self.runner(lambda progress: run_method(method, inputs, settings, progress, gains_from_gpu=gainsFromGpu))
+
+    def readEach(self, sources: Sequence[Source], read: Callable[[Source], Answer]) -> list[Answer]:
+        """`read` of each source, in order. Files touch no node, so they are read through the runner."""
+        values = {index: read(source) for index, source in enumerate(sources) if not file_of(source)}
+
+        def readFiles(progress: Progress) -> None:
+            for index, source in enumerate(sources):
+                if index not in values:
+                    progress(f"Reading {name_of(source)}", index / len(sources))
+                    values[index] = read(source)
+
+        self.runner(readFiles)
+        return [values[index] for index in range(len(sources))]

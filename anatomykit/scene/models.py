@@ -1,7 +1,6 @@
 """Model nodes, and anything else that can be read as points or as a surface."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtkIdTypeArray
@@ -15,7 +14,7 @@ from anatomykit.geometry.polymesh import COLOUR_ARRAYS, NORMALS, PolyMesh
 from anatomykit.geometry.vectors import unit
 from anatomykit.scene import display
 from anatomykit.scene.markups import local_markups
-from anatomykit.scene.nodes import Node, Scene, Source, add_node, is_a, name_of, node_of, wrong_kind
+from anatomykit.scene.nodes import Node, Scene, Source, add_node, file_of, is_a, name_of, node_of, wrong_kind
 from anatomykit.scene.segments import local_segment_surface, mask_surface
 from anatomykit.scene.transforms import points_to_world
 from anatomykit.scene.volumes import read_mask
@@ -23,11 +22,12 @@ from anatomykit.scene.volumes import read_mask
 
 def read_polymesh(source: Source, label: int | None = None) -> PolyMesh:
     """A model, the placed points of a markups node, or the surface of a segment or of a label map's `label`."""
-    if isinstance(source, Path) and suffix_of(source) not in IMAGE_INPUTS:
+    path = file_of(source)
+    if path and suffix_of(path) not in IMAGE_INPUTS:
         from anatomykit.files import polymeshes
 
-        return polymeshes.read_polymesh(source)[0]
-    if isinstance(source, Path) or is_a(source, "vtkMRMLLabelMapVolumeNode"):
+        return polymeshes.read_polymesh(path)[0]
+    if path or is_a(source, "vtkMRMLLabelMapVolumeNode"):
         return from_polydata(mask_surface(read_mask(source, label)), name_of(source))
     local = _local_polymesh(source)
     if len(local.points) == 0:

@@ -21,7 +21,10 @@ _to_keep: list[set[Node]] = []
 
 @dataclass(frozen=True)
 class Segment:
-    """One segment of a segmentation node, by name or by ID. A segmentation of one segment can be given bare."""
+    """One segment, by name or ID, of a segmentation node; or by name, of the Path of a `.seg.nrrd`.
+
+    A segmentation of one segment can be given bare.
+    """
 
     node: Node
     name: str
@@ -35,6 +38,12 @@ def node_of(source: Source) -> Node:
     return source.node if isinstance(source, Segment) else source
 
 
+def file_of(source: Source) -> Path | None:
+    """The file that the source is read from, if it is no node."""
+    holder = node_of(source)
+    return holder if isinstance(holder, Path) else None
+
+
 def is_a(source: Source, *class_names: str) -> bool:
     node = node_of(source)
     return hasattr(node, "IsA") and any(node.IsA(name) for name in class_names)
@@ -42,8 +51,8 @@ def is_a(source: Source, *class_names: str) -> bool:
 
 def name_of(source: Source) -> str:
     """What messages call the source, and what its outputs' names start with."""
-    if isinstance(source, Path):
-        return source.name
+    if path := file_of(source):
+        return path.name
     if isinstance(source, Segment):
         segment = source.node.GetSegmentation().GetSegment(source.name)
         return segment.GetName() if segment else source.name

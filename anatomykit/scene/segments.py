@@ -1,12 +1,14 @@
 """Segmentation nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import slicer
+from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkPolyData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
+from vtkmodules.vtkFiltersCore import vtkReverseSense
 
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
@@ -57,35 +59,46 @@ def local_segment(source: Source) -> Image:
 
 
 def local_segment_surface(source: Source) -> vtkPolyData:
-    return _surface(_converted(source, _SURFACE)[1], name_of(source))
+    segmentation, segment = _converted(source, _SURFACE)
+    surface = _surface(segment, name_of(source))
+    return _outward(surface) if segmentation.GetSourceRepresentationName() == _LABELMAP else surface
 
 
 def mask_surface(mask: Image) -> vtkPolyData:
     """The smooth surface that Slicer shows for a segment with these voxels."""
     segmentation = slicer.vtkSegmentation()
-    segment = _add_labelmap_segment(segmentation, mask, mask.name)
+    segment = _add_labelmap_segment(segmentation, to_oriented_image(mask), mask.name)
     segmentation.CreateRepresentation(_SURFACE)
-    return _surface(segment, mask.name)
+    return _outward(_surface(segment, mask.name))
 
 
 def add_segmentation(scene: Scene, labels: Image, name: str, segment_names: Mapping[int, str]) -> Node:
     """A segmentation on the grid of `labels` with a segment for each named label, shown in 3D too if it is 3D."""
-    node = add_node(scene, "vtkMRMLSegmentationNode", name)
-    node.CreateDefaultDisplayNodes()
-    segmentation = node.GetSegmentation()
-    geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(to_oriented_image(labels))
-    segmentation.SetConversionParameter(_GEOMETRY, geometry)
-    for (label, segment_name), colour in zip(segment_names.items(), category_colours(len(segment_names)), strict=True):
-        _add_labelmap_segment(segmentation, labels.with_voxels(labels.voxels == label), segment_name).SetColor(colour)
+    masks = [(labels.with_voxels(labels.voxels == label), {1: text}) for label, text in segment_names.items()]
+    node = add_layers(scene, masks or [(labels, {})], name)
     if not is_single_slice(labels):
         node.CreateClosedSurfaceRepresentation()
     return node
 
 
-def _add_labelmap_segment(segmentation: Any, mask: Image, name: str) -> Any:
+def add_layers(scene: Scene, layers: Sequence[tuple[Image, Mapping[int, str]]], name: str) -> Node:
+    """A segmentation from label maps on one grid, each with the names of the labels that become segments."""
+    node = add_node(scene, "vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    segmentation, labelmaps = node.GetSegmentation(), [to_oriented_image(labels) for labels, _ in layers]
+    segmentation.SetConversionParameter(_GEOMETRY, slicer.vtkSegmentationConverter.SerializeImageGeometry(labelmaps[0]))
+    colours = iter(category_colours(sum(len(names) for _, names in layers)))
+    for labelmap, (_, names) in zip(labelmaps, layers, strict=True):
+        for label, segment_name in names.items():
+            _add_labelmap_segment(segmentation, labelmap, segment_name, label).SetColor(next(colours))
+    return node
+
+
+def _add_labelmap_segment(segmentation: Any, labelmap: Any, name: str, label: int = 1) -> Any:
     segment = slicer.vtkSegment()
     segment.SetName(name)
-    segment.AddRepresentation(_LABELMAP, to_oriented_image(mask))
+    segment.SetLabelValue(label)
+    segment.AddRepresentation(_LABELMAP, labelmap)
     segmentation.AddSegment(segment)
     return segment
 
@@ -109,3 +122,16 @@ def _surface(segment: Any, name: str) -> vtkPolyData:
     if surface is None or surface.GetNumberOfPoints() == 0:
         raise InputError("the segment is empty", name)
     return surface
+
+
+def _outward(surface: vtkPolyData) -> vtkPolyData:
+    """Slicer draws the surface of a left-handed grid inside out."""
+    points = vtk_to_numpy(surface.GetPoints().GetData()).astype(np.float64)
+    triangles = vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    if np.linalg.det((points - points[0])[triangles]).sum() >= 0:
+        return surface
+    reverser = vtkReverseSense()
+    reverser.SetInputData(surface)
+    reverser.ReverseNormalsOn()
+    reverser.Update()
+    return reverser.GetOutput()

@@ -11,6 +11,8 @@ from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkImagingCore import vtkImageReslice
 
 from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
+from anatomykit.files.colours import grey
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.plane import is_single_slice
 from anatomykit.geometry.vectors import apply_affine
@@ -19,19 +21,20 @@ from anatomykit.scene.transforms import matrix_to_world, points_to_world, to_vtk
 
 #: VTK counts i, j, k and an array counts k, j, i. Reordering an affine's columns by this turns one into the other.
 REVERSED_AXES = [2, 1, 0, 3]
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 #: Points along each side of a volume at which a non-linear transform is probed.
 _PROBES = 7
 
 
 def from_image_data(data: vtkImageData, ijk_to_ras: Array, name: str) -> Image:
     """A view of the data's voxels. Colours become grey."""
-    values = vtk_to_numpy(data.GetPointData().GetScalars())
-    if values.ndim == 2:
-        values = values[:, :3] @ _LUMA if values.shape[1] >= 3 else values[:, 0]
+    values = vtk_to_numpy(data.GetPointData().GetScalars()).reshape(*data.GetDimensions()[::-1], -1)
+    try:
+        voxels = grey(values, is_picture=values.dtype.kind == "u")
+    except InputError as error:
+        raise InputError(str(error), name) from error
     affine = ijk_to_ras[:, REVERSED_AXES]
     affine[:3, 3] = apply_affine(ijk_to_ras, np.array(data.GetExtent()[::2], float))
-    return Image(values.reshape(data.GetDimensions()[::-1]), affine, name)
+    return Image(voxels, affine, name)
 
 
 def to_image_data(voxels: Array, data: vtkImageData | None = None) -> vtkImageData:
@@ -39,6 +42,9 @@ def to_image_data(voxels: Array, data: vtkImageData | None = None) -> vtkImageDa
     data = vtkImageData() if data is None else data
     data.SetDimensions(voxels.shape[::-1])
     values = voxels.view(np.uint8) if voxels.dtype == bool else voxels
+    if values.dtype.kind in "iu" and values.itemsize == 8:  # Slicer cannot save a scene that holds these.
+        narrow = values.astype(np.int32)
+        values = narrow if np.array_equal(narrow, values) else values.astype(np.float64)
     data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=True))
     return data
 

@@ -1,6 +1,7 @@
 """One piece of a panel's work at a time, each either finished or undone."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -90,7 +91,8 @@ class Activity:
             raise Cancelled(reason)
 
     def __call__(self, work: Callable[[Progress], Answer], /) -> Answer:
-        if not self.busy:  # A script is using the panel's Logic.
+        # A script may be using the panel's Logic, and work that is in the background already stays where it is.
+        if not self.busy or threading.current_thread() is not threading.main_thread():
             return work(Progress())
         return run_in_background(work, self._show_progress, self._draw_preview and self._preview, self.check)
 

@@ -16,6 +16,25 @@ from anatomykit.scene.nodes import users_turn
 _WAIT_SECONDS = 0.02
 
 
+def started(work: Callable[[], Answer]) -> Future[Answer]:
+    """The work, in a thread that does not keep the application from closing."""
+    answer: Future[Answer] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(work())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, name="AnatomyKit job", daemon=True).start()
+    return answer
+
+
+def ends_soon(answer: Future[Any]) -> bool:
+    """Give the work one turn, and say whether it is done."""
+    return bool(wait([answer], _WAIT_SECONDS).done)
+
+
 def run_in_background(
     work: Callable[[Progress], Answer],
     show_progress: Callable[[str, float], None],
@@ -26,7 +45,6 @@ def run_in_background(
 
     `check` stops it at once by raising `Cancelled`; the worker touches no node, and ends at its next report.
     """
-    answer: Future[Answer] = Future()
     abandoned = threading.Event()
     latest: dict[str, Any] = {"progress": ("Starting", 0.0)}
 
@@ -35,15 +53,9 @@ def run_in_background(
             raise Cancelled
         latest["progress"] = stage, fraction
 
-    def run() -> None:
-        try:
-            answer.set_result(work(Progress(listen, viewer=show_preview and (lambda new: latest.update(preview=new)))))
-        except BaseException as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=run, name="AnatomyKit job", daemon=True).start()
+    answer = started(lambda: work(Progress(listen, viewer=show_preview and (lambda new: latest.update(preview=new)))))
     try:
-        while not wait([answer], _WAIT_SECONDS).done:
+        while not ends_soon(answer):
             show_progress(*latest["progress"])
             if show_preview and "preview" in latest:
                 show_preview(latest.pop("preview"))

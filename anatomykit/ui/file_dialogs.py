@@ -1,16 +1,22 @@
 """The panels' own Load and Save, which read what Slicer's readers lose or misread."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import qt
 import slicer
 
+from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
-from anatomykit.files.formats import ARCHIVE_OUTPUTS, IMAGE_INPUTS, POLYMESH_INPUTS, suffix_of
+from anatomykit.files.formats import ARCHIVE_OUTPUTS, IMAGE_INPUTS, POLYMESH_INPUTS, is_dicom, suffix_of
 from anatomykit.files.outputs import check_output
-from anatomykit.scene.archives import read_archive
-from anatomykit.scene.nodes import Node, users_turn
+from anatomykit.scene.archives import add_archive, read_archive
+from anatomykit.scene.logic import Runner
+from anatomykit.scene.models import add_model
+from anatomykit.scene.nodes import Node, Scene, users_turn
+from anatomykit.scene.segments import add_layers
 from anatomykit.scene.views import present, shot_of
+from anatomykit.scene.volumes import add_volume
 from anatomykit.scene.workspace import Workspace
 from anatomykit.ui.jobs import ARCHIVES, LABELS, MODELS, VOLUMES, Input
 
@@ -22,24 +28,21 @@ def suffixes_for(declared: Input) -> tuple[str, ...]:
     return tuple(dict.fromkeys(suffix for kind in _kinds(declared) for suffix in _SUFFIXES[kind]))
 
 
-def load(declared: Input) -> Node:
+def load(declared: Input, runner: Runner) -> Node:
     """A node that suits the input, from a file that the user picks; None if they pick none."""
-    kinds, title = _kinds(declared), f"Load {declared.label.lower()}"
-    with users_turn(slicer.mrmlScene):
+    scene, title = slicer.mrmlScene, f"Load {declared.label.lower()}"
+    with users_turn(scene):
         chosen = qt.QFileDialog.getOpenFileName(None, title, "", _filter(suffixes_for(declared)))
     if not chosen:
         return None
-    path, workspace = Path(chosen), Workspace(slicer.mrmlScene)
-    if ARCHIVES in kinds:
-        node = workspace.load_archive(path)
-        if (kind := read_archive(node).kind) != declared.archive_kind:
-            raise InputError(f"it holds a {kind}, and a {declared.archive_kind} is needed", path.name)
-        return node
-    if MODELS in kinds and (suffix_of(path) not in IMAGE_INPUTS or kinds == [MODELS]):
-        node = workspace.load_model(path)
-    else:
-        node = workspace.load_volume(path, labels=VOLUMES not in kinds)
-    present(slicer.mrmlScene, shot_of([node]))
+
+    def read(progress: Progress) -> Callable[[Scene], Node]:
+        progress(f"Reading {Path(chosen).name}", 0.0)
+        return _read(Path(chosen), declared)
+
+    node = runner(read)(scene)
+    if declared.classes != ARCHIVES:
+        present(scene, shot_of([node]))
     return node
 
 
@@ -56,6 +59,26 @@ def ask_where_to_save(name: str, suffixes: tuple[str, ...]) -> Path | None:
         return None
     check_output(Path(chosen), suffixes, [])
     return Path(chosen)
+
+
+def _read(path: Path, declared: Input) -> Callable[[Scene], Node]:
+    """Read the file without touching the scene, and return the function that adds its node."""
+    from anatomykit.files import images, polymeshes
+
+    kinds = _kinds(declared)
+    if ARCHIVES in kinds:
+        archive = read_archive(path)
+        if archive.kind != declared.archive_kind:
+            raise InputError(f"it holds a {archive.kind}, and a {declared.archive_kind} is needed", path.name)
+        return lambda scene: add_archive(scene, archive, path.name)
+    if kinds == [MODELS] or (MODELS in kinds and suffix_of(path) not in IMAGE_INPUTS and not is_dicom(path)):
+        polymesh = polymeshes.read_polymesh(path)[0]
+        return lambda scene: add_model(scene, polymesh, path.name)
+    if LABELS in kinds and suffix_of(path) == ".seg.nrrd":
+        layers = images.read_segmentation(path)
+        return lambda scene: add_layers(scene, layers, path.name)
+    image = images.read_whole_scan(path)
+    return lambda scene: add_volume(scene, image, image.name, labels=VOLUMES not in kinds)
 
 
 def _kinds(declared: Input) -> list[tuple[str, ...]]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import qt
 import slicer
 from vtkmodules.vtkCommonCore import vtkCommand
 
@@ -51,10 +50,7 @@ class Panel:
         layout.addStretch(1)
         # Points change inside VTK events, often many at once; a timer runs the work once, after them.
         self._changed_points: set[Callable[[], None]] = set()
-        self._timer = qt.QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.interval = 0
-        self._timer.connect("timeout()", self._follow)
+        self._timer = widgets.timer(self._follow)
         self._refresh()
 
     def load_example(self) -> None:
@@ -72,6 +68,7 @@ class Panel:
         self._closed = True
         self._activity.stop()
         self._timer.stop()
+        self._device.close()
         self._observe(set())
 
     def _refresh(self, *_: object) -> None:

@@ -23,6 +23,8 @@ def _expression(value: Any, imports: set[str]) -> str:
         return f"Path({str(value)!r})"
     if isinstance(value, Segment):
         imports.add("from anatomykit.scene.nodes import Segment")
+        if isinstance(value.node, Path):
+            return f"Segment({_expression(value.node, imports)}, {value.name!r})"
         segmentation = value.node.GetSegmentation()
         names = [segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()]
         is_unique = [*names, *segmentation.GetSegmentIDs()].count(name_of(value)) == 1

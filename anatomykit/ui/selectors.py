@@ -10,12 +10,13 @@ import qt
 import slicer
 
 from anatomykit.errors import InputError
-from anatomykit.files.formats import data_files
+from anatomykit.files.formats import data_files, suffix_of
 from anatomykit.scene.archives import KIND_ATTRIBUTE
+from anatomykit.scene.logic import Runner
 from anatomykit.scene.nodes import Node, Segment, Source, add_node, is_a, node_of
 from anatomykit.ui import file_dialogs, widgets
 from anatomykit.ui.choices import Choices
-from anatomykit.ui.jobs import ARCHIVES, MARKUPS, ROIS, Input
+from anatomykit.ui.jobs import ARCHIVES, MARKUPS, ROIS, VOLUMES, Input
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
@@ -24,9 +25,9 @@ class NodeSelector:
     """One node, with a list of its segments if it is a segmentation, and buttons to load, save or place it."""
 
     def __init__(
-        self, declared: Input, choices: Choices, key: str, attempt: Callable[[Callable[[], Any]], Any]
+        self, declared: Input, choices: Choices, key: str, attempt: Callable[[Callable[[], Any]], Any], runner: Runner
     ) -> None:
-        self.declared, self._choices, self._key = declared, choices, key
+        self.declared, self._choices, self._key, self._runner = declared, choices, key, runner
         self._box = _node_box(slicer.qMRMLNodeComboBox(), declared, key)
         # The first is silent between two nodes of one name, and the second when a script chooses None.
         self._box.connect("currentNodeChanged(vtkMRMLNode*)", self.choose)
@@ -100,7 +101,7 @@ class NodeSelector:
         self._placer.setPlaceModeEnabled(True)
 
     def _load(self) -> None:
-        if (node := file_dialogs.load(self.declared)) is not None:
+        if (node := file_dialogs.load(self.declared, self._runner)) is not None:
             self.choose(node)
 
     def _save(self) -> None:
@@ -120,7 +121,9 @@ class SetSelector:
         self._folder.connect("currentPathChanged(QString)", lambda path: choices.set_value(f"{key}.folder", path))
         self._texts = {
             "pattern": self._text("pattern", "All files", "Use only the folder's files named like this: *_label.nrrd"),
-            "segment": self._text("segment", "Segment name", "The segment to take from each segmentation."),
+            "segment": self._text(
+                "segment", "Segment name", "The segment to take from each segmentation or .seg.nrrd."
+            ),
         }
         folder_row = widgets.row(self._folder, self._texts["pattern"])
         self.widget = widgets.column(self._box, self._texts["segment"], folder_row)
@@ -135,11 +138,14 @@ class SetSelector:
         sources = [Segment(node, segment) if segment and is_a(node, _SEGMENTATION) else node for node in nodes]
         if folder := self._chosen("folder"):
             pattern = self._chosen("pattern").lower() or "*"
-            readable = data_files(Path(folder), file_dialogs.suffixes_for(self.declared))
+            suffixes, takes_scans = file_dialogs.suffixes_for(self.declared), VOLUMES[0] in self.declared.classes
+            readable = data_files(Path(folder), suffixes, dicom_folders=takes_scans)
             files = [path for path in readable if fnmatch.fnmatch(path.name.lower(), pattern)]
             if not files:
                 raise InputError(f"it has no readable file named like {pattern}", folder)
-            sources += files
+            sources += [
+                Segment(path, segment) if segment and suffix_of(path) == ".seg.nrrd" else path for path in files
+            ]
         return sources or None
 
     def choose(self, sources: Any) -> None:
@@ -154,7 +160,8 @@ class SetSelector:
         for name, text in self._texts.items():
             if text.text != self._chosen(name):
                 text.text = self._chosen(name)
-        self._texts["segment"].visible = any(is_a(node, _SEGMENTATION) for node in chosen)
+        may_hold_segments = bool(self._chosen("folder")) and _SEGMENTATION in self.declared.classes
+        self._texts["segment"].visible = may_hold_segments or any(is_a(node, _SEGMENTATION) for node in chosen)
 
     def _chosen(self, name: str) -> str:
         return self._choices.value(f"{self._key}.{name}", "")

@@ -55,6 +55,15 @@ def number(low: float, high: float, resolution: float, *, sliding: bool) -> Widg
     return made
 
 
+def timer(timed_out: Callable[[], None]) -> Any:
+    """After each `start()`, it calls back once, when the application has dealt with its events."""
+    made = qt.QTimer()
+    made.setSingleShot(True)
+    made.interval = 0
+    made.connect("timeout()", timed_out)
+    return made
+
+
 def _box(layout_class: Any, widgets: list[Widget]) -> Widget:
     made = qt.QWidget()
     layout = layout_class(made)

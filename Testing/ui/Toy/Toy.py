@@ -55,7 +55,7 @@ class ToyLogic(ScriptedLoadableModuleLogic, JobLogic):
         return Outputs(node=node, **result.summary())
 
     def gather(self, shapes, **settings):
-        centres = np.array([models.read_polymesh(shape).points.mean(axis=0) for shape in shapes])
+        centres = np.array(self.readEach(shapes, lambda shape: models.read_polymesh(shape).points.mean(axis=0)))
         node = archives.add_archive(slicer.mrmlScene, Archive("shape model", 1, {"centres": centres}), "Centres")
         return Outputs(node=node, figures={"names": [name_of(shape) for shape in shapes]})
 
