@@ -6,6 +6,7 @@ from typing import Any
 
 _UNITS = {"mm": " mm", "mm2": " mm2", "ml": " ml", "degrees": " degrees", "percent": "%"}
 _ACRONYMS = {"rms": "RMS", "f1": "F1", "dice": "Dice"}
+_NOTHING = "none"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,18 +36,18 @@ def _rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
         stem, _, ending = name.rpartition("_")
         name, unit = (stem, _UNITS[ending]) if stem and ending in _UNITS else (name, "")
         label = " ".join(_ACRONYMS.get(word, word) for word in name.split("_"))
-        rows.append((label[:1].upper() + label[1:], _in_words(value) + unit))
+        rows.append((label[:1].upper() + label[1:], words if (words := _in_words(value)) == _NOTHING else words + unit))
     return rows
 
 
 def _in_words(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{label}: {text}" for label, text in _rows(value)) or "none"
+        return ", ".join(f"{label}: {text}" for label, text in _rows(value)) or _NOTHING
     if isinstance(value, list | tuple):
         nested = any(isinstance(item, Mapping | list | tuple) for item in value)
-        return ("; " if nested else ", ").join(map(_in_words, value)) or "none"
+        return ("; " if nested else ", ").join(map(_in_words, value)) or _NOTHING
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return str(value)
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return _NOTHING if value is None else str(value)

@@ -47,3 +47,8 @@ def test_figures_read_as_words_with_units():
         ("Removed", "Far: 1235%"),
         ("Device", "CPU"),
     ]
+
+
+def test_a_missing_figure_has_no_unit_and_a_large_one_no_exponent():
+    rows = Report(figures={"gap_mm": None, "residuals_mm": [], "volume_ml": 999.7}).readable()
+    assert rows[:3] == [("Gap", "none"), ("Residuals", "none"), ("Volume", "1000 ml")]

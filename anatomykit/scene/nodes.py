@@ -56,7 +56,8 @@ def name_of(source: Source) -> str:
     if isinstance(source, Segment):
         segment = source.node.GetSegmentation().GetSegment(source.name)
         return segment.GetName() if segment else source.name
-    return source.GetName() or source.GetClassName()
+    node = node_of(source)
+    return node.GetName() or node.GetClassName()
 
 
 def wrong_kind(source: Source, needed: str) -> InputError:
