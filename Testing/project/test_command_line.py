@@ -3,15 +3,19 @@
 import json
 import subprocess
 import sys
+import zipfile
 
+import numpy as np
 import pytest
 import slicer
 
+from anatomykit.files.images import write_image
 from anatomykit.files.polymeshes import write_polymesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.phantoms.implicit import ellipsoid, isosurface
 from anatomykit_cli import main
 from anatomykit_cli.commands import COMMANDS
+from support.file_samples import oblique_image
 from support.scenes import node_ids
 
 
@@ -94,3 +98,22 @@ def test_a_scene_that_is_not_saved_leaves_the_earlier_outputs_alone(cloud, tmp_p
     outputs = ["-o", kept, "--removed", tmp_path / "removed.ply", "--scene", tmp_path / "scene.mrb"]
     assert main(list(map(str, ["clean", cloud, *outputs]))) == status
     assert kept.read_text() == "earlier" and set(tmp_path.iterdir()) == {cloud, kept}
+
+
+def test_a_scene_opens_whatever_its_inputs_were_called_and_holds_none_of_their_folders(cloud, tmp_path, scene):
+    (folder := tmp_path / "Jane Doe").mkdir()
+    named, bundle = cloud.rename(folder / "head&neck é.ply"), folder / "R&D.mrb"
+    assert main(list(map(str, ["clean", named, "-o", folder / "kept.ply", "--scene", bundle]))) == 0
+    assert scene.ReadFromMRB(str(bundle), True)
+    assert scene.GetFirstNodeByName(named.name).GetPolyData().GetNumberOfPoints() > 100
+    with zipfile.ZipFile(bundle) as packed:
+        assert not any(b"Jane" in name.encode() + packed.read(name) for name in packed.namelist())
+
+
+def test_a_format_that_cannot_hold_the_grid_is_refused_before_the_work(tmp_path, capfd):
+    # Registration would refuse a constant image, for another cause.
+    write_image(scan := tmp_path / "scan.nrrd", oblique_image().with_voxels(np.ones((4, 4, 4))))
+    assert (
+        main(list(map(str, ["register", scan, scan, "-o", tmp_path / "a.tfm", "--resampled", tmp_path / "a.tif"]))) == 2
+    )
+    assert "a.tif: a .tif file cannot hold this image's position" in capfd.readouterr().err

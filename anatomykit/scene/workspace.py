@@ -70,6 +70,12 @@ class Workspace:
 
         write_polymesh(path, models.read_polymesh(source), self._frames.get(node_of(like), "LPS"))
 
+    def check_volume_output(self, path: Path, like: Source) -> None:
+        """Refuse, before the work, a format that cannot hold the grid of `like`."""
+        from anatomykit.files.images import check_grid
+
+        check_grid(path, volumes.local_image(like), self.dimension(like))
+
     def save_volume(self, source: Source, path: Path, like: Source, **options: Any) -> None:
         from anatomykit.files.images import write_image
 

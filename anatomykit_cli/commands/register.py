@@ -26,6 +26,8 @@ def _register(arguments: Namespace, settings: dict[str, object], workspace: "Wor
     _check(arguments)
     logic = workspace.logic(KMeansRegistrationLogic)
     fixed, moving = (_load(arguments, role, workspace) for role in _ROLES)
+    if arguments.resampled:
+        workspace.check_volume_output(arguments.resampled, like=fixed)
     fixed_mask, moving_mask = (
         path and workspace.load_volume(path, labels=True) for path in (arguments.fixed_mask, arguments.moving_mask)
     )
