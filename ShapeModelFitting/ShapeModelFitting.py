@@ -106,7 +106,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         chosen = BuildSettings.of(settings)
         if not all(isinstance(sources, list | tuple) for sources in (meshes, landmarks)):
             raise InputError("a shape model is built from a list of meshes, and a list of landmark sets if any")
-        bones = [self._read(mesh, chosen.label).triangles()[0] for mesh in meshes]
+        bones = self.readEach(meshes, lambda mesh: self._read(mesh, chosen.label).triangles()[0])
         return self._build(bones, [_landmarks(source) for source in landmarks], chosen, scene_of(*meshes))
 
     def fit(self, model: Source, points: Source, landmarks: Source = None, **settings: Any) -> FitOutputs:
