@@ -3,7 +3,7 @@ import numpy as np
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.split import split_again, split_mesh
-from support.princeton import mean_rand_error, read_shared, shared_paths, through_label_map
+from support.princeton import in_pieces, mean_rand_error, read_shared, shared_paths, through_label_map
 from support.shared import DATA, needs_shared_data
 
 pytestmark = needs_shared_data
@@ -23,7 +23,7 @@ def loops_around(result, is_inside):
     surface = result.groundwork.body.surface
     is_inside = is_inside[surface.input_of_face]
     beside = np.zeros(len(surface.mesh.vertices), bool)
-    beside[surface.mesh.faces.ravel()[surface.joins[0, surface.faces.crossings(is_inside)]]] = True
+    beside[surface.mesh.faces.ravel()[surface.joins[:, surface.faces.crossings(is_inside)]]] = True
     is_near = beside[surface.mesh.faces].any(axis=1)
     return len(np.unique(surface.faces.pieces(is_near)[1][is_near]))
 
@@ -32,7 +32,8 @@ def test_meshes_that_the_scorer_never_saw_are_split_as_people_split_them():
     meshes = [read_shared(path) for path in shared_paths()[::2]]
     scanned = [through_label_map(drawn, 100, 3, smooth=True) for drawn in meshes[::2]]
     clean, thick_sliced = (
-        [mean_rand_error(split(drawn.mesh).labels, drawn.people) for drawn in some] for some in (meshes, scanned)
+        [mean_rand_error(in_pieces(drawn.mesh, split(drawn.mesh).labels), drawn.people) for drawn in some]
+        for some in (meshes, scanned)
     )
     assert np.mean(clean) < 0.105
     assert np.mean(thick_sliced) < 0.135

@@ -69,17 +69,17 @@ def through_label_map(drawn, voxels, thickness, smooth):
 
 def figures_of(drawn, split, takes_count=True):
     """How `split(mesh, count or None)`, which gives a label for each face, compares with the people."""
-    automatic = _in_pieces(drawn.mesh, split(drawn.mesh, None))
+    automatic = in_pieces(drawn.mesh, split(drawn.mesh, None))
     figures = {"automatic": mean_rand_error(automatic, drawn.people)}
     if takes_count:
         figures["count given"] = mean_rand_error(
-            _in_pieces(drawn.mesh, split(drawn.mesh, drawn.usual_count)), drawn.people
+            in_pieces(drawn.mesh, split(drawn.mesh, drawn.usual_count)), drawn.people
         )
     figures["overlap"] = mean_best_overlap(automatic, drawn.people, drawn.mesh.face_areas)
     figures["count error"] = abs(int(automatic.max()) + 1 - drawn.usual_count)
     for name, smooth in ("label map", True), ("bare label map", False):
         scanned = through_label_map(drawn, _VOXELS, _SLICE_THICKNESS, smooth)
-        figures[name] = mean_rand_error(_in_pieces(scanned.mesh, split(scanned.mesh, None)), scanned.people)
+        figures[name] = mean_rand_error(in_pieces(scanned.mesh, split(scanned.mesh, None)), scanned.people)
     return figures
 
 
@@ -88,7 +88,8 @@ def print_means(title, figures):
     print(f"{title}, {len(figures)} meshes: {', '.join(means)}", flush=True)
 
 
-def _in_pieces(mesh, labels):
+def in_pieces(mesh, labels):
+    """The benchmark counts each connected piece of a part as a part."""
     surface = clean_surface(mesh)
     return surface.faces.pieces(np.asarray(labels)[surface.input_of_face])[1][surface.face_of_input]
 

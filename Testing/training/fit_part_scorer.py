@@ -25,7 +25,15 @@ from anatomykit.parts.scorer import SCORER_FILE, Scorer
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.split import split_mesh
 from support.princeton import figures_of, print_means
-from training.part_examples import COPIES, copy_of, read_drawn, training_numbers
+from training.part_examples import (
+    COPIES,
+    VESSEL_COPIES,
+    VESSEL_SEEDS,
+    copy_of,
+    generated_vessels,
+    read_drawn,
+    training_numbers,
+)
 from training.part_targets import Lesson
 from training.perceptrons import fit_network
 
@@ -99,18 +107,21 @@ def main():
     arguments = parser.parse_args()
     numbers = training_numbers(arguments.folder)
     meshes = [read_drawn(arguments.folder, number) for number in numbers]
+    shapes = [(number, drawn, COPIES) for number, drawn in zip(numbers, meshes, strict=True)]
+    shapes += [(seed, generated_vessels(seed), VESSEL_COPIES) for seed in VESSEL_SEEDS]
     lessons = [
         Lesson.of(copy_of(drawn, kind, np.random.default_rng([number, copy])))
-        for number, drawn in zip(numbers, meshes, strict=True)
-        for copy, kind in enumerate(COPIES)
+        for number, drawn, kinds in shapes
+        for copy, kind in enumerate(kinds)
     ]
-    folds = np.arange(len(meshes)) % FOLDS
-    scorers = fit_scorers(lessons, folds.repeat(len(COPIES)), [None, *range(FOLDS * arguments.cross_validate)])
+    folds = np.arange(len(shapes)) % FOLDS
+    wanted = [None, *range(FOLDS)] if arguments.cross_validate else [None]
+    scorers = fit_scorers(lessons, folds.repeat([len(kinds) for *_, kinds in shapes]), wanted)
     scorers[None].save(SCORER_FILE)
     print(f"Fitted on {len(meshes)} meshes; {SCORER_FILE.name} has {SCORER_FILE.stat().st_size} bytes.")
     if arguments.cross_validate:
         figures = []
-        for drawn, fold in zip(meshes, folds, strict=True):
+        for drawn, fold in zip(meshes, folds, strict=False):
             with mock.patch.object(learned, "fitted_scorer", return_value=scorers[fold]):
                 figures.append(
                     figures_of(

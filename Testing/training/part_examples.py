@@ -1,4 +1,4 @@
-"""The meshes that the part scorer learns from: the benchmark's, and copies of them as scans and exports leave them."""
+"""What the part scorer learns from: the benchmark's meshes, vessel phantoms, and copies as scans would leave them."""
 
 from dataclasses import replace
 
@@ -8,12 +8,16 @@ from scipy.spatial.transform import Rotation
 
 from anatomykit.files.polymeshes import read_polymesh
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.phantoms.branches import vessel_tree
 from anatomykit.scene.decimation import decimated
 from support.princeton import Drawn, shared_paths, through_label_map
 
 #: Only meshes whose number ends in one of these are read. The rest of the benchmark is left for others to test on.
 LAST_DIGITS = range(5)
 COPIES = ("as it is", "stretched", "label map", "bare label map", "damaged", "label map", "decimated")
+VESSEL_COPIES = ("as it is", "label map", "damaged")
+#: Clear of the seeds that tests and benchmarks use.
+VESSEL_SEEDS = range(1000, 1040)
 
 
 def training_numbers(folder):
@@ -29,6 +33,12 @@ def read_drawn(folder, number):
     drawings = sorted((folder / "seg" / "Benchmark" / str(number)).glob("*.seg"))
     people = np.array([np.fromfile(path, np.uint8, sep=" ") for path in drawings])
     return Drawn(mesh, people, int(np.bincount([len(np.unique(person)) for person in people]).argmax()))
+
+
+def generated_vessels(seed):
+    """The benchmark has no long smooth trunk that stays whole past its branches, and anatomy has many."""
+    tree = vessel_tree(seed, forks=seed % 3, side_branches=seed % 5)
+    return Drawn(tree.mesh, tree.labels[None], len(tree.names))
 
 
 def copy_of(drawn, kind, random):

@@ -8,7 +8,7 @@ from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot
-from anatomykit.parts.regions import area_means
+from anatomykit.parts.regions import SPECK, area_means
 from anatomykit.parts.surface import Surface, clean_surface
 
 #: A shell is enclosed if this share of it lies behind the nearest face of another.
@@ -32,8 +32,10 @@ def body_of(mesh: Mesh, progress: Progress = SILENT) -> Body:
     if count == 1:
         return Body(whole, None)
     was_inwards = area_means(shell, faces.areas, whole.is_turned.astype(xp.float64), count) > 0.5
-    is_opposed = (was_inwards != was_inwards[sum_by(shell, faces.areas, count).argmax(axis=0, keepdims=True)])[shell]
-    opposed, others = xp.flatnonzero(is_opposed), xp.flatnonzero(~is_opposed)
+    areas = sum_by(shell, faces.areas, count)
+    is_opposed = was_inwards != was_inwards[areas.argmax(axis=0, keepdims=True)]
+    can_enclose = ~is_opposed & (areas >= xp.minimum(SPECK, areas.max()))
+    opposed, others = xp.flatnonzero(is_opposed[shell]), xp.flatnonzero(can_enclose[shell])
     if len(opposed) == 0:
         return Body(whole, None)
     progress("Finding cavities", 0.8)

@@ -17,8 +17,7 @@ from anatomykit.parts.coarse import CoarseParts
 from anatomykit.parts.fields import crossing_costs
 from anatomykit.parts.greedy import Cut, best_cuts
 from anatomykit.parts.proposals import Proposals, propose_cuts
-from anatomykit.parts.regions import UNCLAIMED, Regions
-from anatomykit.parts.salient import SPECK
+from anatomykit.parts.regions import SPECK, UNCLAIMED, Regions
 from anatomykit.parts.scorer import fitted_scorer
 from anatomykit.parts.seeds import with_farthest
 from anatomykit.parts.shells import Shell, shells_to_cut
@@ -28,10 +27,8 @@ from anatomykit.parts.survey import survey_of
 #: Its worth is the geometric mean of the three, with these weights.
 _WORTH_WEIGHTS = np.array([0.25, 0.4, 0.35])
 #: With no count given, cutting stops at this worth.
-LEAST_WORTH = 0.39
+LEAST_WORTH = 0.38
 _DOUBTFUL_WORTH = 0.2
-#: Parts are merged in the order of the product of their areas and their boundary's worth to this power.
-_MERGING_POWER = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +96,21 @@ def _urgency(item: tuple[Cut, Shell]) -> tuple[bool, float]:
 
 
 def _boundaries(patches: Regions, labels: Array, worths: Array) -> tuple[Array, Array, Array]:
-    """The lower and the higher label of each pair of parts that touch, and the mean worth of the links between them."""
+    """The labels, (2, n), of each pair of parts that touch, and the length and mean worth of their boundary."""
     crossings = patches.crossings(labels)
     ends = np.sort([labels[patches.first[crossings]], labels[patches.second[crossings]]], axis=0)
     pairs, boundary = np.unique(ends[0] * len(labels) + ends[1], return_inverse=True)
-    return *np.divmod(pairs, len(labels)), mean_by(boundary, worths[crossings], len(pairs))
+    lengths = sum_by(boundary, patches.borders[crossings], len(pairs))
+    return np.array(np.divmod(pairs, len(labels))), lengths, mean_by(boundary, worths[crossings], len(pairs))
 
 
 def _one_fewer(patches: Regions, labels: Array, worths: Array) -> Array:
-    lows, highs, boundary_worths = _boundaries(patches, labels, worths)
-    areas = np.bincount(labels + 1, patches.areas)[1:]
-    cheapest = (areas[lows] * areas[highs] * boundary_worths**_MERGING_POWER).argmin()
-    return np.where(labels == highs[cheapest], lows[cheapest], labels - (labels > highs[cheapest]))
+    """Small parts with a weak boundary merge first, but not two that barely touch, as neighbouring fingers do."""
+    pairs, lengths, boundary_worths = _boundaries(patches, labels, worths)
+    areas, rims = np.bincount(labels + 1, patches.areas)[1:], np.bincount(pairs.ravel(), np.tile(lengths, 2))
+    apartness = rims[pairs].min(axis=0) / (lengths + 1e-12)
+    low, high = pairs[:, (areas[pairs].prod(axis=0) * (boundary_worths * apartness) ** 2).argmin()]
+    return np.where(labels == high, low, labels - (labels > high))
 
 
 def _whole_shells(patches: Regions, placed: Array, count: int | None) -> Array:

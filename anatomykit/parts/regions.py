@@ -9,6 +9,8 @@ from anatomykit.compute.groups import sum_by
 from anatomykit.geometry.vectors import dot, length, unit
 
 UNCLAIMED = -1
+#: A shell with less of the area than this is a speck, and no part of its own.
+SPECK = 0.001
 #: Gives a group of faces with no area a mean too.
 _LEAST_AREA = 1e-30
 

@@ -7,12 +7,10 @@ import numpy as np
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.groups import argmin_by, max_by, sum_by
 from anatomykit.parts.patches import coarsen
-from anatomykit.parts.regions import Regions
+from anatomykit.parts.regions import SPECK, Regions
 
 #: About 200 samples stand for the whole surface in the sum of distances.
 _SAMPLE_SPACING = 0.08
-#: A shell with less of the area than this is a speck, and no part of its own.
-SPECK = 0.001
 #: A tip's summed distance is at least this many times the core's. On a ball the maxima are only noise.
 _LEAST_CONTRAST = 1.15
 #: With fewer samples on a shell, the maxima show where the samples fell and not its shape.

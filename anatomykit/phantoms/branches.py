@@ -1,4 +1,4 @@
-"""A branching phantom: a hand on its forearm, with the true part of each face."""
+"""Branching phantoms, a hand on its forearm and a tree of vessels, with the true part of each face."""
 
 import itertools
 import math
@@ -8,6 +8,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.vectors import unit
 from anatomykit.phantoms.implicit import Field, blend, capsule, ellipsoid, isosurface
 
 PART_NAMES = ("Palm", "Forearm", "Thumb", "Index finger", "Middle finger", "Ring finger", "Little finger")
@@ -27,6 +28,7 @@ _BOX = ((-90, -40, -125), (120, 50, 210))
 _FACES_AT_UNIT_STEP = 150_000
 #: A finer mesh comes from dividing faces, which costs far less than a finer grid.
 _MOST_GRID_FACES = 32_000
+_VESSEL_STRETCHES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,47 @@ def hand(seed: int = 0, faces: int = 20_000) -> BranchingShape:
         mesh = mesh.moved(mesh.vertices - skin(mesh.vertices)[:, None] * mesh.vertex_normals)
     labels = np.argmin([part(mesh.face_centres) for part in parts], axis=0)
     return BranchingShape(Mesh(mesh.vertices, mesh.faces, "Hand"), labels, PART_NAMES)
+
+
+def vessel_tree(seed: int, forks: int, side_branches: int) -> BranchingShape:
+    """A winding trunk, in millimetres, that forks this many times and has thinner branches along it. Each is a part."""
+    random = np.random.default_rng(seed)
+    vessels = [_vessel(np.zeros(3), np.array([0.0, 0, -1]), 10, random.uniform(5, 16), random)]
+    for turn in range(forks + side_branches):
+        joints, radii = vessels[turn if turn < forks else 0]
+        ahead = unit(joints[-1] - joints[-2])
+        aside = unit(np.cross(ahead, random.normal(size=3)))
+        if turn < forks:
+            for way in aside, -aside:
+                heading, radius = ahead + random.uniform(0.3, 0.9) * way, random.uniform(0.6, 0.8) * radii[-1]
+                vessels.append(_vessel(joints[-1], heading, radius, random.uniform(7, 14), random))
+        else:
+            start, heading = joints[random.integers(1, len(joints) - 1)], aside + random.uniform(0, 0.7) * ahead
+            vessels.append(_vessel(start, heading, random.uniform(3.5, 6), random.uniform(8, 14), random))
+    tubes = [_tube(*vessel) for vessel in vessels]
+    points = np.vstack([joints for joints, _ in vessels])
+    low, high = points.min(axis=0) - 18, points.max(axis=0) + 18
+    mesh = isosurface(blend(tubes, random.uniform(0.3, 1)), low, high, float(np.prod(high - low) / 100_000) ** (1 / 3))
+    labels = np.argmin([tube(mesh.face_centres) for tube in tubes], axis=0)
+    return BranchingShape(
+        Mesh(mesh.vertices, mesh.faces, "Vessels"), labels, tuple(f"Vessel {n}" for n in range(len(tubes)))
+    )
+
+
+def _vessel(
+    start: Array, heading: Array, radius: float, radii_long: float, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """The joints of a gently bent and tapering tube, and its radius at each."""
+    headings = unit(
+        unit(heading) + np.arange(_VESSEL_STRETCHES)[:, None] * random.normal(0, random.uniform(0, 0.15), 3)
+    )
+    joints = start + np.vstack([np.zeros(3), np.cumsum(headings, axis=0)]) * radius * radii_long / _VESSEL_STRETCHES
+    return joints, radius * np.linspace(1, random.uniform(0.8, 1), len(joints))
+
+
+def _tube(joints: Array, radii: Array) -> Field:
+    stretches = [capsule(joints[n], joints[n + 1], radii[n], radii[n + 1]) for n in range(len(joints) - 1)]
+    return lambda points: np.min([stretch(points) for stretch in stretches], axis=0)
 
 
 def _palm() -> Field:
