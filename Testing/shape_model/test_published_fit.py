@@ -9,7 +9,7 @@ from anatomykit.shape_model.fit import fit_model
 from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.settings import FitSettings
 from anatomykit.shape_model.specimen import Specimen
-from support.femurs import built, femur, posed
+from support.femurs import built, femur, part, posed
 
 
 def fit(points, **settings):
@@ -48,6 +48,10 @@ def test_mu_of_zero_keeps_the_mean_shape():
 def test_a_reached_threshold_ends_the_fit():
     points = probe(femur(20), 60, 0.5)
     assert fit(points, threshold=10).figures["iterations"] == 1 < fit(points).figures["iterations"]
+
+
+def test_points_on_one_end_are_placed_with_a_warning():
+    assert any("span only" in warning for warning in fit(probe(part(20, 0, 0.3), 60, 0.5)).warnings)
 
 
 def test_a_setting_that_it_would_ignore_is_refused():

@@ -12,10 +12,11 @@ from anatomykit.compute.threads import single_blas_thread
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.report import Report
-from anatomykit.shape_model.correspondence import Corresponded, as_given, in_parallel, register_all
+from anatomykit.shape_model.correspondence import Corresponded, as_given, reflected, register_all
 from anatomykit.shape_model.frames import inside_out
 from anatomykit.shape_model.landmarks import Landmarks, mean_landmarks
 from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.parallel import in_parallel
 from anatomykit.shape_model.published import deform_onto_all
 from anatomykit.shape_model.settings import PUBLISHED_VARIANCE_PERCENT, BuildSettings
 from anatomykit.shape_model.statistics import align_shapes, principal_components
@@ -57,12 +58,12 @@ def build_model(
         faces = (first if first.volume >= 0 else inside_out(first)).faces
         shapes = align_shapes(shapes * xp.asarray(signs), first.vertices)
         space = principal_components(shapes, faces)
-        if found.reflections is not None:
-            reflections = found.reflections * xp.asarray([-1.0, 1, 1])
+        if found.is_symmetric:
+            reflections = reflected(shapes, space.mean, progress.part(0.85, 0.85))
             shapes = align_shapes(xp.concatenate([shapes, reflections]), space.mean.vertices)
         roughness = _RMS_OVER_MEAN * float(np.median(residuals))
         prior = widened(shapes, faces, len(meshes), roughness, progress.part(0.85, 1))
-    side = settings.side if found.reflections is None else "none"
+    side = "none" if found.is_symmetric else settings.side
     named = mean_landmarks(landmarks, bones, space.mean)
     model = ShapeModel(space.mean, space.modes, space.variances, space.scores, prior, side, named)
     figures = {
@@ -97,7 +98,7 @@ def _residuals(meshes: Sequence[Mesh], bones: list[Mesh], progress: Progress) ->
         return SurfaceIndex(bones[number].vertices, bones[number].faces).closest(samples, exact=False).distances.mean()
 
     like = bones[0].vertices
-    return download(namespace(like).stack(in_parallel(residual, list(range(len(bones))), progress, like))).tolist()
+    return download(namespace(like).stack(in_parallel(residual, range(len(bones)), progress, like))).tolist()
 
 
 def _doubts(training: TrainingSet, residuals: list[float]) -> tuple[str, ...]:

@@ -1,22 +1,20 @@
 """The default way to give every training bone the template's vertices."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.groups import sum_by
 from anatomykit.compute.progress import Progress
-from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.geometry.vectors import dot
-from anatomykit.shape_model.frames import inside_out
-from anatomykit.shape_model.placement import Placement, Reference, is_symmetric
-from anatomykit.shape_model.registration import Registration, Target, smoothers_for
+from anatomykit.shape_model.parallel import in_parallel
+from anatomykit.shape_model.placement import Placement, Reference, place_all
+from anatomykit.shape_model.registration import Registration, smoothers_for
+from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.topology import border_edges, directed_edges
-
-Answer = TypeVar("Answer")
 
 #: So many bones are enough for the first mean, which only has to be nearer to each bone than the template is.
 _FIRST_MEAN_FROM = 6
@@ -25,59 +23,34 @@ _RELAXATIONS = 10
 
 @dataclass(frozen=True, eq=False)
 class Corresponded:
-    """`shapes`, (subjects, n, 3), each lie on their own mesh, and so are mirrored where `is_mirrored` says.
-
-    `reflections` are the same vertices on the mirror image of each bone, if the bone is symmetric.
-    """
+    """`shapes`, (subjects, n, 3), each lie on their own mesh, and so are mirrored where `is_mirrored` says."""
 
     shapes: Array
     is_mirrored: list[bool]
-    reflections: Array | None = None
+    is_symmetric: bool = False
 
 
 def register_all(meshes: Sequence[Mesh], template: Mesh, progress: Progress) -> Corresponded:
     """Each bone is placed on the template, which is deformed onto some of them. Their mean is deformed onto all."""
     xp = namespace(template.vertices)
     reference = Reference(_relaxed(template))
-    shape, numbers = reference.shape, list(range(len(meshes)))
+    shape, smoothers = reference.shape, smoothers_for(reference.shape)
+    placed, is_symmetric = place_all(reference, meshes, [True] * len(meshes), progress.part(0, 0.15))
 
-    def each(work: Callable[[int, Progress], Answer], items: list[int], part: Progress) -> list[Answer]:
-        return in_parallel(work, items, part, shape.vertices)
-
-    def place(number: int, waiting: Progress) -> tuple[Placement, Placement]:
-        waiting("Aligning the bones", 0)
-        return reference.place(meshes[number], 1), reference.place(meshes[number], -1)
-
-    pairs = each(place, numbers, progress.part(0, 0.15))
-    has_no_side = is_symmetric(pairs)
-    placed = [pair[0] if has_no_side else min(pair, key=lambda placement: placement.cost) for pair in pairs]
-
-    def target(mesh: Mesh, placement: Placement) -> Target:
-        moved = placement.frame.mesh_inward(mesh)
-        return Target(inside_out(moved) if placement.is_mirrored else moved, len(shape.vertices))
-
-    def roughly(number: int, waiting: Progress) -> Array:
-        return first.onto(target(meshes[number], placed[number]), waiting, is_rough=True)
+    def roughly(placement: Placement, waiting: Progress) -> Array:
+        return reference.registration.onto(placement.target(), smoothers, waiting, is_rough=True)
 
     # The best-placed three quarters, so that a wrong bone stays out of the mean.
-    likely = sorted(numbers, key=lambda number: placed[number].cost)[: max(3 * len(meshes) // 4, 2)]
-    smoothers = smoothers_for(shape)
-    first = Registration(shape, smoothers)
-    rough = xp.stack(each(roughly, likely[:: -(-len(likely) // _FIRST_MEAN_FROM)], progress.part(0.15, 0.35)))
-    mean = _relaxed(shape.moved(fit_rigid(rough, shape.vertices).apply(rough).mean(axis=0)))
-    second = Registration(mean, smoothers)
+    likely = sorted(placed, key=lambda placement: placement.cost)[: max(3 * len(meshes) // 4, 2)]
+    few = likely[:: math.ceil(len(likely) / _FIRST_MEAN_FROM)]
+    rough = xp.stack(in_parallel(roughly, few, progress.part(0.15, 0.35), shape.vertices))
+    from_mean = Registration(_relaxed(shape.moved(fit_rigid(rough, shape.vertices).apply(rough).mean(axis=0))))
 
-    def finely(number: int, waiting: Progress) -> Array:
-        return placed[number].frame.outward(second.onto(target(meshes[number], placed[number]), waiting))
+    def finely(placement: Placement, waiting: Progress) -> Array:
+        return placement.frame.outward(from_mean.onto(placement.target(len(shape.vertices)), smoothers, waiting))
 
-    shapes = xp.stack(each(finely, numbers, progress.part(0.35, 1)))
-    if not has_no_side:
-        return Corresponded(shapes, [placement.is_mirrored for placement in placed])
-
-    def reflected(number: int, waiting: Progress) -> Array:
-        return pairs[number][1].frame.outward(second.onto(target(meshes[number], pairs[number][1]), waiting))
-
-    return Corresponded(shapes, [False] * len(meshes), xp.stack(each(reflected, numbers, progress.part(1, 1))))
+    shapes = xp.stack(in_parallel(finely, placed, progress.part(0.35, 1), shape.vertices))
+    return Corresponded(shapes, [placement.is_mirrored for placement in placed], is_symmetric)
 
 
 def as_given(meshes: Sequence[Mesh]) -> Corresponded:
@@ -85,22 +58,22 @@ def as_given(meshes: Sequence[Mesh]) -> Corresponded:
     xp = namespace(meshes[0].vertices)
     shapes = xp.stack([mesh.vertices for mesh in meshes])
     centred = shapes - shapes.mean(axis=1, keepdims=True)
-    return Corresponded(shapes, download(xp.linalg.det(centred.swapaxes(1, 2) @ centred[0]) < 0).tolist())
+    is_mirrored = download(xp.linalg.det(centred.swapaxes(1, 2) @ centred[0]) < 0).tolist()
+    reference = Reference(meshes[0])
+    others = zip(meshes[1:_FIRST_MEAN_FROM], is_mirrored[1:], strict=False)
+    placed = [reference.place(mesh, -1 if side else 1) for mesh, side in others]
+    return Corresponded(shapes, is_mirrored, reference.is_symmetric(placed))
 
 
-def in_parallel(
-    work: Callable[[int, Progress], Answer], items: list[int], progress: Progress, like: Array
-) -> list[Answer]:
-    """`work` on each item. They run side by side, so only those that are finished count towards the share done."""
-    finished: list[int] = []
-    waiting = Progress(lambda stage, _: progress(stage, len(finished) / len(items)))
-
-    def run(item: int) -> Answer:
-        answer = work(item, waiting)
-        finished.append(item)
-        return answer
-
-    return map_on_cores(run, items, like)
+def reflected(shapes: Array, mean: Mesh, progress: Progress) -> Array:
+    """The mirror images of a symmetric bone's shapes, (subjects, n, 3), in the same correspondence."""
+    xp, reference = namespace(shapes), Reference(mean)
+    placement = reference.place(mean, -1)
+    opposite = reference.registration.onto(
+        placement.target(len(mean.vertices)), smoothers_for(reference.shape), progress
+    )
+    sites = Sites.closest(mean, placement.frame.outward(opposite))
+    return sites.blend(shapes.transpose(1, 0, 2)).transpose(1, 0, 2) * xp.asarray([-1.0, 1, 1])
 
 
 def _relaxed(mesh: Mesh) -> Mesh:

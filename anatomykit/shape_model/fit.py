@@ -33,7 +33,8 @@ _RESIDUAL_POINTS = 5000
 _MEASURED_WITHIN = 0.02
 #: Beyond these, the points are not explained by an unseen bone: RMS residual or noise as a share of the size, the
 #: share of strays, and the departure from the modes over that of a training bone.
-_POOR_RESIDUAL, _POOR_NOISE, _MANY_STRAYS, _NOVEL = 0.015, 0.009, 0.25, 2.0
+_POOR_RESIDUAL, _POOR_NOISE, _MANY_STRAYS, _NOVEL = 0.015, 0.014, 0.25, 2.0
+_PARTIAL_SPAN = 0.7
 _OTHER_SIDE = {"left": "right", "right": "left"}
 
 
@@ -97,7 +98,7 @@ def fit_model(model: ShapeModel, specimen: Specimen, settings: FitSettings, prog
         landmarks=landmarks,
         is_reconstructed=is_reconstructed,
         figures=figures,
-        warnings=_doubts(figures, found, model.mean.size, settings),
+        warnings=_doubts(figures, found, model.mean.size, settings) + (() if found else _partial(points, model)),
     )
 
 
@@ -188,6 +189,13 @@ def _figures(found: Reconstruction, strays: int) -> dict[str, Any]:
         "mean_uncertainty_mm": float(found.band.mean()),
         "maximum_uncertainty_mm": float(found.band.max()),
     }
+
+
+def _partial(points: Array, model: ShapeModel) -> tuple[str, ...]:
+    """The published method has no measure of how well a part settles the rest."""
+    share = sizes.spans(points)[0] / sizes.spans(model.mean.vertices)[0]
+    doubt = f"The points span only {share:.0%} of the model, so the pose and the rest may be wrong."
+    return (doubt,) if share < _PARTIAL_SPAN else ()
 
 
 def _doubts(

@@ -18,6 +18,8 @@ _TRIAL_SLACKS = (0.008, 0.004, 0.002)
 _MOST_TRIALS, _HOPELESS = 8, 20
 #: After its first rounds, a trial that is this far behind is dropped.
 _BEHIND = 12
+#: Added to the cost of the other side, so that a toss-up goes to the side that most training bones had.
+_OTHER_SIDE = 1.0
 #: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
 _SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
 
@@ -63,6 +65,7 @@ def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> l
     for done, slack in enumerate(_TRIAL_SLACKS):
         estimates = [fitter.refine(few, trial.estimate, slack) for trial in trials]
         costs = download(namespace(few.points).stack([estimate.cost for estimate in estimates]))
+        costs = costs + _OTHER_SIDE * np.array([trial.is_mirrored for trial in trials])
         trials = [
             Hypothesis(estimates[number], float(costs[number]), trials[number].is_mirrored)
             for number in np.argsort(costs).tolist()

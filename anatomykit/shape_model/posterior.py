@@ -21,8 +21,8 @@ from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.search import SEARCH_MODES, PoseSearch
 from anatomykit.shape_model.sites import Sites
 
-#: The noise that is assumed until the points show otherwise, and how many points that guess is worth.
-USUAL_NOISE, _NOISE_GUESS_WEIGHT = 0.002, 4
+#: A tracked probe's noise is assumed until the points show otherwise, within these shares of the size.
+_USUAL_NOISE_MM, _USUAL_NOISE_LIMITS, _NOISE_GUESS_WEIGHT = 0.5, (0.001, 0.007), 4
 #: How many points it takes to show that this person departs from the modes more or less than usual.
 _NOVELTY_GUESS_WEIGHT = 15
 #: The share of stray points that is assumed at first, how many points that guess is worth, and how far they lie.
@@ -90,6 +90,7 @@ class Fitter:
     def __init__(self, prior: Prior, faces: Array) -> None:
         mean = Mesh(prior.mean, faces)
         self.frame, self.roughness = Frame.of(mean), prior.roughness
+        self._usual_noise = float(np.clip(_USUAL_NOISE_MM / mean.size, *_USUAL_NOISE_LIMITS))
         self.shape = self.frame.mesh_inward(mean)
         self.terms = self.frame.axes.T.astype(np.float32) @ prior.terms.astype(np.float32)
         (_, self.global_terms), *self.levels = prior.levels
@@ -103,7 +104,7 @@ class Fitter:
 
     def start(self, pose: Rigid, shifts: Array) -> Estimate:
         one = namespace(shifts).ones(())
-        return Estimate(pose, shifts, 0 * shifts, USUAL_NOISE**2 * one, one)
+        return Estimate(pose, shifts, 0 * shifts, self._usual_noise**2 * one, one)
 
     def refine(self, probing: Probing, estimate: Estimate, slack: float) -> Estimate:
         """One round of matching and solving. `slack` is extra noise, which keeps early matches from being believed."""
@@ -140,7 +141,7 @@ class Fitter:
         pulls, own = solution.pulls[:count], precisions[:count]
         spread = xp.maximum(1 / own - variances, 0) + floor
         new_trust = self.trust((pulls / own) ** 2 + beside, spread, trust)
-        usual = _NOISE_GUESS_WEIGHT * USUAL_NOISE**2
+        usual = _NOISE_GUESS_WEIGHT * self._usual_noise**2
         scatter = ((floor * pulls) ** 2).sum() - (floor - noise) * floor * own.sum()
         noise = xp.maximum(scatter + usual, usual) / (floor * own.sum() + _NOISE_GUESS_WEIGHT)
         novelty = self._novelty(solution, rows[4], rows[5], precisions)

@@ -10,9 +10,10 @@ from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.shape_model.alternation import Discs, Estimate, alternate
-from anatomykit.shape_model.correspondence import Corresponded, in_parallel
+from anatomykit.shape_model.correspondence import Corresponded
 from anatomykit.shape_model.freeform import FreeFormDeformation
 from anatomykit.shape_model.model import ShapeSpace
+from anatomykit.shape_model.parallel import in_parallel
 from anatomykit.shape_model.poses import best_poses, rms_radius, starts_anywhere, starts_on_whole
 from anatomykit.shape_model.settings import FitSettings
 
@@ -27,14 +28,14 @@ def deform_onto_all(meshes: Sequence[Mesh], template: Mesh, levels: int, progres
     progress("Preparing the template", 0)
     deformation, outline = FreeFormDeformation(template, levels), _samples(template)
 
-    def register(number: int, waiting: Progress) -> Array:
-        samples = _samples(meshes[number], _SAMPLES_PER_VERTEX * len(template.vertices))
+    def register(mesh: Mesh, waiting: Progress) -> Array:
+        samples = _samples(mesh, _SAMPLES_PER_VERTEX * len(template.vertices))
         scale = rms_radius(outline) / rms_radius(samples)
         scaled = samples * scale
         pose = best_poses(scaled, outline[:_POSE_SAMPLES], starts_on_whole(scaled, outline))[0]
         return pose.inverse().apply(deformation.onto(pose.apply(scaled), waiting)) / scale
 
-    shapes = in_parallel(register, list(range(len(meshes))), progress, template.vertices)
+    shapes = in_parallel(register, meshes, progress, template.vertices)
     return Corresponded(namespace(outline).stack(shapes), [False] * len(meshes))
 
 

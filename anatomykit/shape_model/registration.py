@@ -46,7 +46,7 @@ class Target:
     """A placed bone as samples with outward normals, in random order."""
 
     def __init__(self, mesh: Mesh, vertex_count: int) -> None:
-        count = max(_FINE_SITES_PER_VERTEX * vertex_count, 2 * _PULLING_SITES)
+        count = max(_FINE_SITES_PER_VERTEX * vertex_count, _PULLING_SITES)
         self.points, faces = sample_surface(mesh, count, np.random.default_rng(0))
         self.normals = mesh.face_normals[faces]
         self.smooth_normals = unit(mesh.vertex_normals[mesh.faces[faces[:_PULLING_SITES]]].sum(axis=1))
@@ -55,28 +55,33 @@ class Target:
 class Registration:
     """Deforms one template, which lies in its `Frame`, onto any number of targets."""
 
-    def __init__(self, template: Mesh, smoothers: Smoothers) -> None:
-        self._template, self._smoothers = template, smoothers
+    def __init__(self, template: Mesh) -> None:
+        self._template = template
         points, faces = sample_surface(template, _SMOOTH_SITES, np.random.default_rng(1))
         self._basis = _smooth_basis(template.vertices, points[:_CENTRES])
         corners = template.faces[faces].T
         self._corners, self._corner_basis = template.vertices[corners], self._basis[corners]
         self._sites, self._site_basis = self._corners.mean(axis=0), self._corner_basis.mean(axis=0)
 
-    def onto(self, target: Target, progress: Progress, *, is_rough: bool = False) -> Array:
+    def onto(self, target: Target, smoothers: Smoothers, progress: Progress, *, is_rough: bool = False) -> Array:
         """The template's vertices on the target. A rough answer stops short of the finest detail."""
-        mesh = self._template.moved(self._template.vertices + self._basis @ self._smooth_weights(target))
+        mesh = self._template.moved(self._template.vertices + self._basis @ self._smooth_stage(target)[0])
         index = NeighbourIndex(target.points)
         for stiffnesses, pulls in _FINE_STEPS[: 1 if is_rough else None]:
             progress("Deforming the template", 0)
             matches = _Matches.between(mesh, target, index, pulls)
             vertices = mesh.vertices
             for stiffness in stiffnesses:
-                vertices = vertices + self._smoothers[stiffness](matches.moves(vertices))
+                vertices = vertices + smoothers[stiffness](matches.moves(vertices))
             mesh = mesh.moved(vertices)
         return mesh.vertices
 
-    def _smooth_weights(self, target: Target) -> Array:
+    def misfit(self, target: Target) -> float:
+        """How much smooth deformation the target takes, and how much it still leaves."""
+        return float(self._smooth_stage(target)[1])
+
+    def _smooth_stage(self, target: Target) -> tuple[Array, Array]:
+        """The weights of the basis, and their cost."""
         xp = namespace(self._basis)
         weights = xp.zeros((self._basis.shape[1], 3), dtype=np.float32)
         aims, aim_normals = target.points[:_SMOOTH_SITES], target.smooth_normals[:_SMOOTH_SITES]
@@ -92,10 +97,11 @@ class Registration:
             # Across the mean of both normals, two samples of one curved surface are level.
             across = unit(normals[site] + aim_normals[aim])
             trust = xp.maximum(dot(normals[site], aim_normals[aim]), 0) * (700 / matches)
-            trust /= tolerance**2 + dot(aims[aim] - sites[site], across) ** 2
+            misses = (dot(aims[aim] - sites[site], across) / tolerance) ** 2
+            trust /= tolerance**2 * (1 + misses)
             basis = self._site_basis[site, :functions]
             weights[:functions] = _solve_weights(basis, aims[aim] - self._sites[site], across, xp.sqrt(trust))
-        return weights
+        return weights, (weights**2).sum() + xp.log1p(misses).sum()
 
 
 class _Matches(NamedTuple):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.progress import SILENT, Progress
-from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.shape_model.cuts import Plane, clipped
-from anatomykit.shape_model.placement import Reference, is_symmetric
+from anatomykit.shape_model.parallel import in_parallel
+from anatomykit.shape_model.placement import Reference, place_all
 from anatomykit.shape_model.settings import BuildSettings
 from anatomykit.shape_model.surfaces import Bone, outer_bone
 
@@ -50,11 +50,11 @@ def prepare(meshes: Sequence[Mesh], settings: BuildSettings, progress: Progress 
     if _is_corresponded(meshes, settings):
         return TrainingSet(tuple(mesh.moved(mesh.vertices.astype(np.float64)) for mesh in meshes), is_corresponded=True)
 
-    def outer(number: int) -> Bone:
-        progress("Finding the outer surfaces", number / len(meshes) / 2)
-        return outer_bone(meshes[number], detects_cuts=settings.cuts and settings.method == "default")
+    def outer(mesh: Mesh, waiting: Progress) -> Bone:
+        waiting("Finding the outer surfaces", 0)
+        return outer_bone(mesh, detects_cuts=settings.cuts and settings.method == "default")
 
-    bones = map_on_cores(outer, range(len(meshes)), None)
+    bones = in_parallel(outer, meshes, progress.part(0, 0.5), None)
     if any(bone.cuts for bone in bones):
         return _common_part(bones, progress.part(0.5, 1))
     return TrainingSet(tuple(bone.mesh for bone in bones))
@@ -94,13 +94,8 @@ def _common_part(bones: list[Bone], progress: Progress) -> TrainingSet:
     """All are placed on the fullest, at its scale, and each is then cut wherever any of them was."""
     reference = Reference(max(bones, key=lambda bone: (not bone.cuts, bone.mesh.size)).mesh)
     has_whole = not all(bone.cuts for bone in bones)
-    pairs = []
-    for number, bone in enumerate(bones):
-        progress("Finding the common part", number / len(bones))
-        same, other = (reference.place(bone.mesh, side, is_whole=has_whole and not bone.cuts) for side in (1, -1))
-        pairs.append((same, other))
-    has_no_side = is_symmetric(pairs)
-    frames = [(pair[0] if has_no_side else min(pair, key=lambda each: each.cost)).frame for pair in pairs]
+    are_whole = [has_whole and not bone.cuts for bone in bones]
+    frames = [each.frame for each in place_all(reference, [bone.mesh for bone in bones], are_whole, progress)[0]]
     planes = tuple(
         Plane(frame.inward(cut.point), cut.normal @ frame.axes)
         for frame, bone in zip(frames, bones, strict=True)

@@ -9,8 +9,8 @@ from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.kernels import pose_slopes
 from anatomykit.shape_model.posterior import Fitter, Solution
 
-#: A normal distribution holds 95% within this many standard deviations.
-BAND = 1.96
+#: 95% lies within this many standard deviations: over a normal distribution's 1.96, as matches are uncertain too.
+BAND = 2.05
 #: Beyond this many multiplications, variances are found at fewer vertices and spread to the others.
 _MOST_WORK = 3e9
 _CANDIDATES = 300
