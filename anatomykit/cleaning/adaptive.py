@@ -1,6 +1,5 @@
 """The default method: the three stages on the sites, each judged at its own scale, and then every point."""
 
-from anatomykit.cleaning import strays
 from anatomykit.cleaning.assignment import assign_to_sites
 from anatomykit.cleaning.backdrop import doubt_backdrop
 from anatomykit.cleaning.bodies import LEAST_FRAGMENT, find_clusters
@@ -12,6 +11,7 @@ from anatomykit.cleaning.protrusions import doubt_protrusions
 from anatomykit.cleaning.reasons import Reason, is_near
 from anatomykit.cleaning.seams import unbroken_links
 from anatomykit.cleaning.sites import Curve, Sites, choose_sites
+from anatomykit.cleaning.strays import doubt_strays
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 
@@ -28,10 +28,14 @@ def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) 
     progress("Measuring the spacing", 0)
     sites = choose_sites(curve)
     around = find_neighbourhoods(sites.index, progress.part(0.05, 0.3))
-    found, votes = _by_shape(curve, sites, around, progress.part(0.3, 0.7))
+    found, votes, sponsors = _by_shape(curve, sites, around, progress.part(0.3, 0.7))
     if colours is not None:
         found = _by_colour(around, colours[curve.order[sites.rows]], found, votes, progress.part(0.7, 0.8))
-    found = found.packed()
+    # A stray that was kept for being near a flap goes with the flap.
+    found = found._replace(
+        shape_doubts=any_of(found.shape_doubts, found.shape_doubts[sponsors]),
+        colour_doubts=any_of(found.colour_doubts, found.colour_doubts[sponsors]),
+    ).packed()
     specimen = around.points[found.shape_doubts <= 1]
     if sites.stride == 1:
         found = found.at(curve.ranks)
@@ -46,8 +50,8 @@ def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) 
     return found
 
 
-def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Progress) -> tuple[Findings, Array]:
-    """The findings, and each outlier's vote on the backdrop's colour."""
+def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Progress) -> tuple[Findings, Array, Array]:
+    """The findings, each outlier's vote on the backdrop's colour, and each site's sponsor."""
     xp = namespace(around.points)
     progress("Connecting points", 0)
     clusters = find_clusters(around)
@@ -57,9 +61,7 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
 
     is_loose = (sizes < LEAST_FRAGMENT) & (doubts > 1)
     loose = xp.flatnonzero(is_loose)
-    doubts[loose], vouchers = strays.doubt_strays(around, doubts <= 1, loose, clusters.is_haze)
-    for _ in range(strays.ROUNDS):
-        bodies[loose] = bodies[vouchers]
+    doubts[loose], sponsors = doubt_strays(around, doubts <= 1, loose, clusters.is_haze)
 
     unbroken = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
     progress("Finding attached outliers", 0.8)
@@ -68,7 +70,8 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
     reasons[protruding > doubts] = Reason.ATTACHED.value
     pieces = xp.where(protruding > _NOTABLE, lumps + len(around), clusters.labels)
     votes = xp.where(doubts > 1, xp.minimum(sizes**-0.5, _FULL_VOTE), _PROTRUSION_VOTE * (protruding > 1))
-    return Findings(any_of(doubts, protruding), xp.zeros(len(around)), reasons, bodies, pieces), votes
+    found = Findings(any_of(doubts, protruding), xp.zeros(len(around)), reasons, bodies[sponsors], pieces)
+    return found, votes, sponsors
 
 
 def _by_colour(around: Neighbourhoods, colours: Array, found: Findings, votes: Array, progress: Progress) -> Findings:

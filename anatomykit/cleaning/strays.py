@@ -7,13 +7,13 @@ from anatomykit.compute.arrays import Array, namespace
 _TOUCHING, _THICKNESSES = 1.15, 7.0
 #: So is one that is up to `_REACH` scales away, at this slope or less to the tangent plane.
 _SLOPE, _REACH = 0.35, 4.0
-ROUNDS = 4
+_ROUNDS = 4
 #: The spacing of a small cloud is uncertain: at this many sites, every limit is doubled.
 _SMALL_CLOUD = 150
 
 
 def doubt_strays(around: Neighbourhoods, kept: Array, loose: Array, is_haze: Array) -> tuple[Array, Array]:
-    """The doubt of each site in the rows `loose`, and the kept site that vouches for it.
+    """The doubt of each site in the rows `loose`, and each site's sponsor: the one of the surface that it hangs on.
 
     A site that is given back vouches for others in turn, so that a sparse region is regained from its edge.
     """
@@ -24,8 +24,14 @@ def doubt_strays(around: Neighbourhoods, kept: Array, loose: Array, is_haze: Arr
     costs = xp.minimum(touching, xp.maximum(heights / (_SLOPE * gaps), gaps / (_REACH * scales)))
     costs /= 1 + _SMALL_CLOUD / len(kept)
     can_vouch = ~is_haze[loose] & (around.planes.roughness[loose] < VOLUMETRIC)
-    for _ in range(ROUNDS):
+    doubts, vouchers = xp.full(len(loose), xp.inf), loose
+    for _ in range(_ROUNDS):
         offered = xp.where(kept[near], costs, xp.inf)
-        best = xp.arange(len(loose)), offered.argmin(axis=1)
-        kept[loose] = (offered[best] <= 1) & can_vouch
-    return offered[best], near[best]
+        best, is_open = (xp.arange(len(loose)), offered.argmin(axis=1)), doubts > 1
+        doubts, vouchers = xp.where(is_open, offered[best], doubts), xp.where(is_open, near[best], vouchers)
+        kept[loose] = (doubts <= 1) & can_vouch
+    sponsors = xp.arange(len(kept))
+    sponsors[loose] = vouchers
+    for _ in range(_ROUNDS // 2):
+        sponsors = sponsors[sponsors]
+    return doubts, sponsors
