@@ -25,6 +25,7 @@ from support.cohorts import (
     write_scan,
 )
 from support.shared import CHECKOUT
+from support.shell.process import skip_without_qt
 
 
 def test_follow_ups_are_registered_segmented_and_compared_with_their_own_baseline(here):
@@ -118,6 +119,7 @@ assert report.succeeded and list(slicer.mrmlScene.GetNodes()) == before
 
 
 def test_the_script_runs_in_the_application_without_joblib_and_leaves_its_scene_alone(here, flat_prior):
+    skip_without_qt()
     truth = write_scan(here / "scans" / "P01_v1.nrrd", 50, 2)
     write_scan(here / "scans" / "P01_v2.nrrd", 50, 2, visit_motion(degrees=20))
     code = _IN_THE_APPLICATION.format(

@@ -8,6 +8,7 @@ import pytest
 
 from support import extension
 from support.shared import CHECKOUT, MODULES
+from support.shell.process import skip_without_qt
 
 STARTER = CHECKOUT / "Testing/support/shell/installed.py"
 
@@ -37,6 +38,7 @@ def test_one_variable_gives_every_public_address(tmp_path, address):
 
 
 def test_the_installed_modules_start_light_and_pass_their_self_tests_without_the_checkout(tmp_path):
+    skip_without_qt()
     modules = extension.modules_folder(extension.build_and_unpack(CHECKOUT, tmp_path / "Zoë's extensions"), "5.12")
     report = json.loads(extension.run(sys.executable, STARTER, modules, "self-tests", cwd=tmp_path).splitlines()[-1])
     assert Path(report["package"]).parent.parent == modules

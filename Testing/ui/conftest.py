@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support.shell.process import ShellProcess, needs_shell
+from support.shell.process import ShellProcess, lacks_qt_libraries, needs_shell, skip_without_qt
 
 _process = ShellProcess()
 
@@ -10,6 +10,7 @@ _process = ShellProcess()
 @pytest.fixture
 def shell():
     """The stand-in application. `support.shell` says how to use it."""
+    skip_without_qt()
     from support.shell.application import running
 
     with running().session() as application:
@@ -37,7 +38,7 @@ def toy_extra(tmp_path_factory, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item, nextitem):
-    if not needs_shell(item):
+    if not needs_shell(item) or lacks_qt_libraries():
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for report in _process.run(item):

@@ -10,6 +10,7 @@ import pytest
 import slicer
 
 from support.shared import CHECKOUT
+from support.shell.process import skip_without_qt
 from support.shell.surface import REAL_BASES_VARIABLE
 
 
@@ -18,6 +19,7 @@ def test_a_test_without_the_shell_runs_on_bare_slicer_core():
 
 
 def test_each_outcome_in_the_second_process_is_reported_even_a_crash(tmp_path):
+    skip_without_qt()
     (tmp_path / "conftest.py").write_bytes(Path(__file__).with_name("conftest.py").read_bytes())
     (tmp_path / "test_outcomes.py").write_text(
         "import os, pytest, slicer\n"

@@ -1,7 +1,9 @@
 """Runs the tests that need the shell in a second pytest, one by one, and hands each report back to the first."""
 
+import functools
 import multiprocessing
 import os
+import subprocess
 import sys
 
 import pytest
@@ -64,6 +66,22 @@ class _Server:
                 return True
             reports = runtestprotocol(item, log=False)
             self._connection.send([config.hook.pytest_report_to_serializable(config=config, report=r) for r in reports])
+
+
+@functools.cache
+def lacks_qt_libraries():
+    """Whether this is a bare server on which Qt cannot start. CI has the libraries, and must not skip."""
+    trial = [
+        sys.executable,
+        "-c",
+        "from PySide6 import QtWidgets; QtWidgets.QApplication(['', '-platform', 'offscreen'])",
+    ]
+    return "CI" not in os.environ and subprocess.run(trial, capture_output=True, check=False).returncode != 0
+
+
+def skip_without_qt():
+    if lacks_qt_libraries():
+        pytest.skip("Qt cannot start; .ci/run lists the system packages that it needs")
 
 
 def needs_shell(item):
