@@ -1,5 +1,6 @@
 """What all commands share, tried on `clean`."""
 
+import io
 import json
 import subprocess
 import sys
@@ -13,8 +14,10 @@ from anatomykit.files.images import write_image
 from anatomykit.files.polymeshes import write_polymesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.phantoms.implicit import ellipsoid, isosurface
+from anatomykit.report import Report
 from anatomykit_cli import main
 from anatomykit_cli.commands import COMMANDS
+from anatomykit_cli.terminal import print_report
 from support.file_samples import oblique_image
 from support.scenes import node_ids
 
@@ -117,3 +120,9 @@ def test_a_format_that_cannot_hold_the_grid_is_refused_before_the_work(tmp_path,
         main(list(map(str, ["register", scan, scan, "-o", tmp_path / "a.tfm", "--resampled", tmp_path / "a.tif"]))) == 2
     )
     assert "a.tif: a .tif file cannot hold this image's position" in capfd.readouterr().err
+
+
+def test_a_name_that_the_terminal_cannot_show_does_not_fail_the_command(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    print_report(Report(figures={"odd_subjects": ["Zoë", "骨"]}), as_json=False)
+    assert "Zoë, \\u9aa8" in terminal.buffer.getvalue().decode("cp1252")
