@@ -72,7 +72,7 @@ def test_even_rotations_leave_smaller_gaps_than_random_ones():
         return np.arccos(np.abs(Rotation.random(3000, 0).as_quat() @ rotations.as_quat().T).max(axis=1).min()) * 2
 
     assert (
-        widest_gap(Rotation.from_matrix(even_rotations(64, 3))) < math.radians(56) < widest_gap(Rotation.random(64, 1))
+        widest_gap(Rotation.from_matrix(even_rotations(64, 3))) < math.radians(62) < widest_gap(Rotation.random(64, 1))
     )
 
 

@@ -11,9 +11,11 @@ from anatomykit.registration.search import Pairing, Search
 #: Distances between poses, as shares of the radius: on one peak, on another hill, and within a refinement's reach.
 _SAME_PEAK, _ELSEWHERE, _WITHIN_REACH = 0.1, 0.35, 0.6
 #: The doubts from which the search looks round the best peak, widens, swaps roles, and spends all that it may.
-_LOOK_ROUND, _WIDEN, _SWAP, _EXHAUST = 0.55, 0.72, 0.85, 0.9
+_LOOK_ROUND, _WIDEN, _SWAP, _EXHAUST = 0.55, 0.72, 0.85, 0.93
+#: The score under which the images have so little in common that a peak may be a ripple on the true one.
+_FAINT = 0.45
 #: A peak that is this share lower than another is e times less likely to be the right one.
-_SCORE_NOISE = 0.015
+_SCORE_NOISE = 0.012
 #: Scanners often get the pose right, so a peak at the current pose wins a near tie.
 _NEAR_FAVOUR = 1.04
 #: Chance hardly ever leaves a pose within this share of the radius of a peak, so that peak wins a wider contest.
@@ -55,7 +57,7 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     scores = peaks.scores * xp.where(moves < _EXACTLY, _EXACT_FAVOUR, xp.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
     chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
     peak = peaks.poses[chosen : chosen + 1]
-    pose, variance = pairing.refined(peak, progress.part(0.75, 1.0))
+    pose, variance = pairing.refined(peak, float(peaks.scores[chosen]), progress.part(0.75, 1.0))
     distances, shares = body.distances(peak, peaks.poses)[0], scores / (scores[chosen] + 1e-12)
     rivals = peaks.scores / (peaks.scores[chosen] + 1e-12) * (distances > _ELSEWHERE * body.radius)
     return Alignment(
@@ -86,6 +88,8 @@ def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> P
         if float(body.distances(before, peaks.best)[0, 0]) > _SAME_PEAK * body.radius:
             peaks += search.opposite(peaks.best)
             peaks += search.around(peaks.best)
+    if float(peaks.scores.max()) < _FAINT:
+        peaks += search.beside(peaks.best)
     return peaks
 
 

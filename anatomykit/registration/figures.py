@@ -8,8 +8,9 @@ from anatomykit.geometry.rigid import rotation_degrees
 from anatomykit.geometry.vectors import apply_affine
 from anatomykit.registration.alignment import Alignment
 
-#: An estimated error brings a warning from this many millimetres, or from this share of a small anatomy's radius.
-_WARN_FROM_MM, _WARN_FROM_SHARE = 5.0, 0.08
+#: An estimated error brings a warning from this many millimetres, or from a share of the anatomy's radius, by
+#: dimension, that the measures do not disagree by at a right pose.
+_WARN_FROM_MM, _WARN_FROM_SHARE = 5.0, {2: 0.04, 3: 0.08}
 #: A rival with this share of the result's score is too close to call.
 _CLOSE_RIVAL = 0.95
 _DIRECTIONS = (("right", "left"), ("anterior", "posterior"), ("superior", "inferior"))
@@ -20,11 +21,11 @@ def warnings_about(found: Alignment) -> tuple[str, ...]:
         f"{found.rival_distance:.3g} mm away",
         "check the overlay, and if need be place it by hand and refine",
     )
-    if found.rival > 1:
+    if found.rival > 1 / _CLOSE_RIVAL:
         return (f"The result keeps near the current pose, but a pose {away} fits better; check the overlay.",)
     if found.rival > _CLOSE_RIVAL:
         return (f"A pose {away} fits almost as well; {advice}.",)
-    if found.error > min(_WARN_FROM_MM, _WARN_FROM_SHARE * found.radius):
+    if found.error > min(_WARN_FROM_MM, _WARN_FROM_SHARE[len(found.pose.translation)] * found.radius):
         return (f"The result may be about {found.error:.3g} mm off; {advice}.",)
     return ()
 

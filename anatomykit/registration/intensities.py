@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.image import Image
@@ -23,6 +23,12 @@ from anatomykit.registration.similarity import EdgeAgreement, GreyScale, MutualI
 _MIDDLE_VOXEL, _COARSE_VOXEL, _PATCH = 1 / 28, 1 / 16, 0.02
 #: The edge agreement from which edges are trusted in full. A CT and an MR reach it, and a SPECT does not.
 _CLEAR_EDGES = 0.55
+#: Of the whole and the zoned mutual information, which rest on the same evidence. Shading misleads the first.
+_INFORMATION_WEIGHTS = np.array([0.6, 1.0])
+#: The measures share some of their bias, so the squared error of their mean is about this many times their spread.
+_SHARED_BIAS = 2.0
+#: Points in the last fit, at a score of 1.
+_LAST_POINTS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,21 +74,26 @@ class ScanPairing:
         whole, edges = (judge.peaks(peaks.poses).agreement for judge in self._judges)
         return Peaks(peaks.poses, (peaks.agreement * whole * edges).clip(0, None) ** (1 / 3), peaks.overlap)
 
-    def refined(self, pose: Rigid, progress: Progress) -> tuple[Rigid, float]:
+    def refined(self, pose: Rigid, score: float, progress: Progress) -> tuple[Rigid, float]:
         """The mean of the three measures' fits. The edges count for little where they agree little."""
         progress("Refining the pose", 0.0)
+        # The weaker the images' relation, the more points it takes to see it through their noise.
+        count = int(min(max(_LAST_POINTS / max(score, 0.1) ** 2, 20_000), 60_000))
         landscapes = (
-            self._information(self._sharp, 20_000, bins=48),
-            self._information(self._sharp, 20_000, bins=28, cuts=2),
-            self._edges(2000),
+            self._information(self._sharp, count, bins=48),
+            self._information(self._sharp, count, bins=28, cuts=2),
+            self._edges(count // 10),
         )
         step = max(0.02 * self.body.radius, self.voxel / 4)
-        fits = map_on_cores(lambda item: item.climb(pose, step, 16, self.voxel / 50), landscapes, pose.rotation)
-        edges = 2 * (fits[-1].agreement / _CLEAR_EDGES).clip(0.5, 1) ** 2
-        poses, weights = joined(*(fit.poses for fit in fits)), self.xp.concatenate([self.xp.ones(2), edges])
-        pairs = self.xp.triu(weights[:, None] * weights, 1)
-        variance = (pairs * self.body.distances(poses, poses) ** 2).sum() / pairs.sum()
-        return self.body.blended(poses, weights), float(variance)
+        fits = map_on_cores(lambda item: item.climb(pose, step, 20, self.voxel / 50), landscapes, pose.rotation)
+        edges = 2 * (fits[-1].agreement / _CLEAR_EDGES).clip(0.55, 1) ** 2
+        poses, weights = (
+            joined(*(fit.poses for fit in fits)),
+            self.xp.concatenate([self.xp.asarray(_INFORMATION_WEIGHTS), edges]),
+        )
+        pose = self.body.blended(poses, weights)
+        spread = (weights * self.body.distances(pose, poses)[0] ** 2).sum() / weights.sum()
+        return pose, _SHARED_BIAS * float(spread)
 
     @cached_property
     def _sharp(self) -> Level:
@@ -118,7 +129,12 @@ class ScanPairing:
         corners = np.array(list(itertools.product((-1, 1), repeat=self.dimension)), float)
         if self.dimension == 2:
             corners = np.concatenate([corners, math.sqrt(2) * np.eye(2), -math.sqrt(2) * np.eye(2)])
-        return self.xp.asarray(corners[:, None] * max(0.8 * self.voxel, _PATCH * self.body.radius))
+        # A patch must fit in a thin slab, whose thickness is the root of 12 times its least variance.
+        thickness = min(
+            math.sqrt(12 * np.linalg.eigvalsh(download(body.spread))[0]) for body in (self.body, self.target)
+        )
+        reach = min(max(0.8 * self.voxel, _PATCH * self.body.radius), thickness / 6)
+        return self.xp.asarray(corners[:, None] * reach)
 
     @cached_property
     def _noise(self) -> float:

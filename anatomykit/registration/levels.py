@@ -20,40 +20,44 @@ def prepared(image: Image, voxel_count: int) -> Image:
     if not image.voxel_volume > 0:
         raise InputError("its voxels have no size", image.name)
     xp = namespace(image.voxels)
-    image = image.upright()
-    voxels = image.voxels
-    lowest, highest = float(voxels.min()), float(voxels.max())
-    if not math.isfinite(highest - lowest):
-        known = xp.isfinite(voxels)
-        lowest = float(xp.where(known, voxels, math.inf).min())
-        if math.isinf(lowest):
+    if image.voxels.dtype.kind == "f" and not math.isfinite(float(image.voxels.max()) - float(image.voxels.min())):
+        known = xp.isfinite(image.voxels)
+        background = float(xp.where(known, image.voxels, math.inf).min())
+        if math.isinf(background):
             raise InputError("it has no finite values", image.name)
-        voxels = xp.where(known, voxels, lowest)
-        highest = float(voxels.max())
-    if lowest == highest:
+        image = image.with_voxels(xp.where(known, image.voxels, background))
+    image = shrunk(image, voxel_count).upright()
+    lowest = float(image.voxels.min())
+    if lowest == float(image.voxels.max()):
         raise InputError("it is blank: every voxel has the same value", image.name)
-    if lowest < _BELOW_AIR and _has_air(voxels, lowest):
-        voxels = xp.where(voxels < _BELOW_AIR, voxels.dtype.type(_AIR), voxels)
-    return shrunk(image.with_voxels(voxels), voxel_count)
+    if lowest < _BELOW_AIR and _has_air(image.voxels, lowest):
+        return image.with_voxels(xp.where(image.voxels < _BELOW_AIR, _AIR, image.voxels))
+    return image
 
 
-def shrunk(image: Image, voxel_count: float) -> Image:
-    """The image in float32, averaged over blocks as near to cubes as they can be, leaving about `voxel_count`."""
-    shape = np.array(image.voxels.shape)
-    side = (image.voxel_volume * image.voxels.size / voxel_count) ** (1 / image.ndim)
-    factors = np.maximum(np.minimum(np.rint(side / image.spacing), shape // _SHORTEST_SIDE), 1).astype(int)
-    voxels = image.voxels
-    for axis, factor in enumerate(factors.tolist()):
+def shrunk(image: Image, voxel_count: int) -> Image:
+    """The image `shrunk_to` the smallest voxels of which there are no more than `voxel_count`, if it can be."""
+    sides = image.spacing.min() * 1.05 ** np.arange(120)
+    counts = (image.voxels.shape // _factors(image, sides[:, None])).prod(axis=1)
+    return shrunk_to(image, sides[np.argmax(counts <= max(voxel_count, counts[-1]))])
+
+
+def shrunk_to(image: Image, side: float) -> Image:
+    """The image in float32, averaged over blocks that are as near as they can be to cubes of this side."""
+    voxels, blocks = image.voxels, np.eye(image.ndim + 1)
+    for axis, factor in enumerate(_factors(image, side).tolist()):
         if factor > 1:
-            end, before = voxels.shape[axis] // factor * factor, (slice(None),) * axis
+            # What is left over is dropped from the same end in the world, however the voxels are stored.
+            spare = voxels.shape[axis] % factor
+            start = spare if max(image.affine[:-1, axis], key=abs) < 0 else 0
+            stop, before = voxels.shape[axis] - spare + start, (slice(None),) * axis
             # Adding strided views is several times faster than a mean over a short axis.
-            first, *others = (voxels[(*before, slice(offset, end, factor))] for offset in range(factor))
+            first, *others = (voxels[(*before, slice(start + offset, stop, factor))] for offset in range(factor))
             voxels = first.astype(np.float32)
             for other in others:
                 voxels += other
             voxels /= factor
-    blocks = np.diag([*factors, 1.0])
-    blocks[:-1, -1] = (factors - 1) / 2
+            blocks[axis, [axis, -1]] = factor, start + (factor - 1) / 2
     return Image(voxels.astype(np.float32, copy=False), image.affine @ blocks, image.name)
 
 
@@ -66,8 +70,9 @@ def masked(image: Image, mask: Image) -> Image:
     return image.with_voxels(xp.where(inside, image.voxels, math.nan))
 
 
-def shrunk_to(image: Image, side: float) -> Image:
-    return shrunk(image, image.voxels.size * image.voxel_volume / side**image.ndim)
+def _factors(image: Image, side: float | Array) -> Array:
+    longest = np.array(image.voxels.shape) // _SHORTEST_SIDE
+    return np.maximum(np.minimum(np.rint(side / image.spacing), longest), 1).astype(int)
 
 
 def _has_air(voxels: Array, lowest: float) -> bool:

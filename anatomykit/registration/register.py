@@ -25,6 +25,8 @@ from anatomykit.report import Report
 
 Registrable = Subject | Image | Mesh | PointCloud
 
+_LEAST_OVERLAP = 0.01
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Registration(Report):
@@ -54,7 +56,8 @@ def register(
 def _register_face(
     target: Placed, fixed: Features, source: Placed, settings: RegistrationSettings, progress: Progress
 ) -> tuple[float, Registration]:
-    moving, anywhere = Features(source.subject, settings.edge_threshold), settings.start == "anywhere"
+    moving = Features(source.subject, settings.edge_threshold)
+    anywhere = settings.start == "anywhere" or settings.method == "published"
     progress("Finding the anatomy", 0.0)
     pairing, swapped = _paired(fixed, moving)
     body = pairing.target if swapped else pairing.body
@@ -65,7 +68,7 @@ def _register_face(
         wholes = (Features(replace(side.subject, mask=None), settings.edge_threshold) for side in (fixed, moving))
         hint = _aligned(*_paired(*wholes), current, None, anywhere, progress.part(0.1, 0.4)).pose[None]
     found = _aligned(pairing, swapped, current, hint, anywhere, progress.part(0.4 if hint else 0.1, 0.9))
-    if not found.overlap > 0:
+    if not anywhere and found.overlap < _LEAST_OVERLAP:
         other = fixed.subject.content.name or "the fixed image"
         raise InputError(f"it does not overlap {other}; move it nearer, or start anywhere", moving.subject.content.name)
     figures = {}

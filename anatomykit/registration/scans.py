@@ -14,9 +14,9 @@ from anatomykit.registration.levels import masked, prepared, shrunk
 from anatomykit.registration.poses import Body
 from anatomykit.registration.probes import Probe
 
-#: Voxels in the two levels, by dimension. Counts, unlike lengths, suit a mouse as well as a thigh.
-_FINE_VOXELS = {2: 250_000, 3: 3_000_000}
-_COARSE_VOXELS = {2: 15_000, 3: 120_000}
+#: The most voxels in the two levels, by dimension. Counts, unlike lengths, suit a mouse as well as a thigh.
+_FINE_VOXELS = {2: 300_000, 3: 4_500_000}
+_COARSE_VOXELS = {2: 20_000, 3: 160_000}
 #: The rim of background that is sampled with the anatomy, as a share of its radius.
 _RIM = 0.3
 _FEWEST_VOXELS, _MARGIN = 12, 4

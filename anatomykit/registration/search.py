@@ -41,8 +41,8 @@ class Pairing(Protocol):
     def rescored(self, peaks: Peaks) -> Peaks:
         """The peaks of `fine`, scored for the final choice."""
 
-    def refined(self, pose: Rigid, progress: Progress) -> tuple[Rigid, float]:
-        """The last fit, and the mean squared distance between fits to different evidence."""
+    def refined(self, pose: Rigid, score: float, progress: Progress) -> tuple[Rigid, float]:
+        """The last fit from a peak of this score, and the mean squared distance between fits to different evidence."""
 
 
 class Search:
@@ -69,6 +69,10 @@ class Search:
     def around(self, pose: Rigid) -> Peaks:
         """Near one pose. A head in a slab can slide and nod a long way with little to show for it."""
         return self.from_near(shaken(self._body, pose, 2 * self._body.freedoms, 0.3, self._random), 2)
+
+    def beside(self, pose: Rigid) -> Peaks:
+        """Close to one pose, on the sharp images alone: smoothing shifts the peak of two that have little in common."""
+        return self.from_close(shaken(self._body, pose, 2 * self._body.freedoms, 0.15, self._random))
 
     def opposite(self, pose: Rigid) -> Peaks:
         return self.from_near(look_alikes(self._body, pose), 2)

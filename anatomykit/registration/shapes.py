@@ -74,7 +74,7 @@ class ShapePairing:
     def rescored(self, peaks: Peaks) -> Peaks:
         return peaks
 
-    def refined(self, pose: Rigid, progress: Progress) -> tuple[Rigid, float]:
+    def refined(self, pose: Rigid, score: float, progress: Progress) -> tuple[Rigid, float]:
         """The fit of all the points, and how far the fits of each half of the surface lie from it."""
         progress("Refining the pose", 0.0)
         xp, radius, fit = namespace(self.body.centre), self.body.radius, self._last_fit

@@ -13,9 +13,9 @@ from anatomykit.registration.scans import Scan, scan_of
 from anatomykit.registration.surfaces import cloud_surface, label_surface, mesh_surface
 from anatomykit.registration.tilt import Tilt, tilt_of, tilt_of_points
 
-#: Voxels that give an image's edges and its tilt, by dimension.
-_EDGE_VOXELS = {2: 100_000, 3: 1_000_000}
-_TILT_VOXELS = {2: 20_000, 3: 100_000}
+#: The most voxels that give an image's edges and its tilt, by dimension.
+_EDGE_VOXELS = {2: 150_000, 3: 2_000_000}
+_TILT_VOXELS = {2: 30_000, 3: 160_000}
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from benchmarks.quality.registration_scans import head_ct, head_emission, rescan
 
 T1, T2, PD, PET, THICK_T1 = "icbm152_t1", "icbm152_t2", "icbm152_pd", "template_pet", "rire_t1"
 _ABDOMENS = ["01", "02", "05", "08", "13", "15", "19", "21", "22", "32", "33", "36", "37", "39"]
+#: The most degrees, and millimetres along each axis.
+_SMALL_MOTIONS = {"Thigh PET to CT, aligned": (0, 0), "Thigh PET to CT, displaced": (10, 8)}
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,19 @@ class Case:
         return float(np.linalg.norm(found - self.truth, axis=1).mean())
 
 
-def cases(seed):
-    """One case of each kind. Half are moved in the header, and half by resampling."""
+def cases(seed, cut=False):
+    """One case of each kind, moved in the header or by resampling in turn. `cut` crops both images, each its own way."""
     random = np.random.default_rng(seed)
     for number, (group, name, limit, fixed, moving) in enumerate(_aligned_pairs(random)):
+        if cut and group.startswith(("Slabs", "Thigh")):
+            continue
         if random.random() < 0.25 and not group.startswith("Thigh"):
             fixed, moving = moving, fixed
-        degrees, shift = {"Thigh PET to CT, aligned": (0, 0), "Thigh PET to CT, displaced": (10, 8)}.get(
-            group, (180, 30)
-        )
+        if cut:
+            fixed, moving = _cut(fixed, random), _cut(moving, random)
+            group, limit = f"Both cut, {fixed.GetDimension()}D", 4
         targets = _targets(fixed, moving, random)
-        motion = _motion(targets.mean(axis=0), degrees, shift, random)
+        motion = _motion(targets.mean(axis=0), *_SMALL_MOTIONS.get(group, (180, 30)), random)
         moved = _moved_in_header(moving, motion) if (number + seed) % 2 else _resampled(moving, motion, random)
         truth = np.array([motion.TransformPoint(point) for point in targets.tolist()])
         yield Case(group, name, fixed, moved, targets, truth, limit)
@@ -87,12 +91,26 @@ def _cropped(image, shares, random):
     return sitk.RegionOfInterest(image, sizes.tolist(), starts.tolist())
 
 
+def _cut(image, random):
+    """Without 15 to 45% of the anatomy's extent, at one end of one or two axes."""
+    anatomy = np.argwhere(_tissue(image))[:, ::-1]
+    low, high = np.percentile(anatomy, [0.5, 99.5], axis=0)
+    box = [slice(None)] * image.GetDimension()
+    for axis in random.choice(len(box), random.integers(1, 3), replace=False):
+        lost = random.uniform(0.15, 0.45) * (high - low)[axis]
+        box[axis] = slice(int(low[axis] + lost), None) if random.random() < 0.5 else slice(int(high[axis] - lost) + 1)
+    return image[tuple(box)]
+
+
+def _tissue(image):
+    voxels = sitk.GetArrayViewFromImage(image)
+    return voxels > (-500 if voxels.min() <= -1000 else voxels.mean())
+
+
 def _targets(fixed, moving, random):
     """Foreground points of the fixed image that the moving one shows too."""
-    voxels = sitk.GetArrayViewFromImage(fixed)
     covered = sitk.GetArrayFromImage(sitk.Resample(moving * 0 + 1, fixed, interpolator=sitk.sitkNearestNeighbor))
-    tissue = voxels > (-500 if voxels.min() <= -1000 else voxels.mean())
-    indices = random.choice(np.argwhere(tissue & (covered > 0)), 300)
+    indices = random.choice(np.argwhere(_tissue(fixed) & (covered > 0)), 300)
     return np.array([fixed.TransformIndexToPhysicalPoint(index) for index in indices[:, ::-1].tolist()])
 
 
