@@ -10,8 +10,9 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
+from anatomykit.geometry.image import Image
 from anatomykit.report import Report
-from anatomykit.scene import archives, display, segments, volumes
+from anatomykit.scene import archives, display, guides, segments, volumes
 from anatomykit.scene.examples import Demonstration, Shot
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
@@ -27,7 +28,9 @@ from anatomykit.ui.samples import offer_example
 #: Voxels in all, above which a GPU repays its start-up.
 _LARGE = 20_000_000
 _EXAMPLE_SEED = 100
-_EXAMPLE_SHAPES = 8
+_EXAMPLE_SHAPES = 6
+_EXAMPLE_SPACING = 3.0
+_EXAMPLE_EFFORT = 0.2
 
 
 class KPCASegmentation(ScriptedLoadableModule):
@@ -71,8 +74,8 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
         from anatomykit.shape_prior.training import train
 
         chosen = TrainSettings.of(settings)
-        masks = [volumes.read_mask(source, chosen.label) for source in labels]
-        scans = [volumes.read_image(source) for source in images] if images else None
+        masks = self.readEach(labels, lambda source: volumes.read_mask(source, chosen.label))
+        scans = self.readEach(images, volumes.read_image) if images else None
         result = self.compute(train, (masks, scans), chosen, gainsFromGpu=sum(m.voxels.size for m in masks) > _LARGE)
         scene = scene_of(*labels)
         with all_or_nothing(scene):
@@ -82,33 +85,33 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
     def segment(self, prior: Source, image: Node, init: Source | None = None, **settings: Any) -> SegmentOutputs:
         """The organ as a segment on the volume's own grid and under its parent transform.
 
-        The contour starts from `init`, a label map or segment, or else from the mean shape.
+        `init` guides the search: points in the organ, a box round it, or a rough label map or segment.
         """
-        from anatomykit.shape_prior.prior import Prior
         from anatomykit.shape_prior.segmentation import segment
 
-        chosen = SegmentSettings.of(settings)
-        if not is_a(image, "vtkMRMLVolumeNode"):
-            raise wrong_kind(image, "a volume")
-        trained, scan = Prior.from_archive(archives.read_archive(prior)), volumes.read_image(image)
-        start = None if init is None else volumes.read_mask(init)
-        result = self.compute(segment, (trained, scan, start), chosen, gainsFromGpu=scan.voxels.size > _LARGE)
-        mask, scene = volumes.labels_on_grid_of(result.mask, image), scene_of(image)
-        with all_or_nothing(scene):
-            segmentation = segments.add_segmentation(scene, mask, f"{name_of(image)} segmentation", {1: "Organ"})
-            segmentation.SetAndObserveTransformNodeID(image.GetTransformNodeID())
-            segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), image.GetID())
-            display.show_in_slices(image)
-        return SegmentOutputs(segmentation=segmentation, **result.summary())
+        return self._segment(segment, prior, image, init, (), settings)
+
+    def resume(
+        self, prior: Source, image: Node, edited: Source, init: Source | None = None, **settings: Any
+    ) -> SegmentOutputs:
+        """A new segment from `edited`, a corrected result of `segment` with these inputs. The corrections are kept."""
+        from anatomykit.shape_prior.segmentation import resume
+
+        return self._segment(resume, prior, image, init, (volumes.read_mask(edited),), settings)
+
+    def selectForEditing(self, segmentation: Node, image: Node) -> None:
+        """Make these the nodes that Segment Editor works on."""
+        guides.select_for_editing(segmentation, image)
 
     def loadExample(self, scene: Scene | None = None) -> dict[str, Source]:
         """A prior trained on kidney-like phantoms, and the scan of another one behind a fence."""
         from anatomykit.phantoms.organ import damaged, organ_scan
         from anatomykit.shape_prior.training import train
 
-        masks = self.runner(lambda _: [organ_scan(seed, spacing=3).truth for seed in range(_EXAMPLE_SHAPES)])
-        prior = self.compute(train, (masks, None), TrainSettings(), gainsFromGpu=False).prior
-        scan = self.runner(lambda _: damaged(organ_scan(_EXAMPLE_SEED, spacing=2), "fence"))
+        cases = self.runner(lambda _: [organ_scan(seed, spacing=_EXAMPLE_SPACING) for seed in range(_EXAMPLE_SHAPES)])
+        inputs = [case.truth for case in cases], [case.image for case in cases]
+        prior = self.compute(train, inputs, TrainSettings(effort=_EXAMPLE_EFFORT), gainsFromGpu=False).prior
+        scan = self.runner(lambda _: damaged(organ_scan(_EXAMPLE_SEED, spacing=_EXAMPLE_SPACING), "fence"))
         scene = scene_of() if scene is None else scene
         with all_or_nothing(scene):
             image = volumes.add_volume(scene, scan, "Example scan")
@@ -121,13 +124,41 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
 
         example = self.loadExample(scene)
         outputs = self.segment(**example, **settings)
-        found, truth = volumes.read_mask(outputs.segmentation).voxels, organ_scan(_EXAMPLE_SEED, spacing=2).truth.voxels
+        found, truth = (
+            volumes.read_mask(outputs.segmentation).voxels,
+            organ_scan(_EXAMPLE_SEED, spacing=_EXAMPLE_SPACING).truth.voxels,
+        )
         return Demonstration(
             errors={"dice": dice(found, truth), "volume_error_percent": 100 * float(found.sum() / truth.sum() - 1)},
             report=outputs,
             before=Shot(background=example["image"]),
             after=Shot(nodes=(outputs.segmentation,), background=example["image"]),
         )
+
+    def _segment(
+        self,
+        job: Any,
+        prior: Source,
+        image: Node,
+        init: Source | None,
+        more: tuple[Image, ...],
+        settings: dict[str, Any],
+    ) -> SegmentOutputs:
+        from anatomykit.shape_prior.prior import Prior
+
+        chosen = SegmentSettings.of(settings)
+        if not is_a(image, "vtkMRMLVolumeNode"):
+            raise wrong_kind(image, "a volume")
+        trained, scan = Prior.from_archive(archives.read_archive(prior)), volumes.read_image(image)
+        guide = None if init is None else guides.read_guide(init, scan)
+        result = self.compute(job, (trained, scan, guide, *more), chosen, gainsFromGpu=scan.voxels.size > _LARGE)
+        mask, scene = volumes.labels_on_grid_of(result.mask, image), scene_of(image)
+        with all_or_nothing(scene):
+            segmentation = segments.add_segmentation(scene, mask, f"{name_of(image)} segmentation", {1: "Organ"})
+            segmentation.SetAndObserveTransformNodeID(image.GetTransformNodeID())
+            segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), image.GetID())
+            display.show_in_slices(image)
+        return SegmentOutputs(segmentation=segmentation, **result.summary())
 
 
 class KPCASegmentationTest(ScriptedLoadableModuleTest):

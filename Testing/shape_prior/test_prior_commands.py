@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from anatomykit.files.archives import write_archive
 from anatomykit.geometry.plane import flattened
 from anatomykit_cli import main
-from support.organs import scan, training_masks
+from support.organs import learnt, scan, training_masks
 from support.scenes import moved, restored, rigid_matrix
 from support.shared import DATA, needs_shared_data
 
@@ -52,6 +53,22 @@ def test_the_label_map_overlays_its_image_and_keeps_its_dimension(tmp_path, caps
     assert overlap(output, truth) > 0.93
 
 
+def test_a_file_of_points_guides_the_search_and_an_edited_result_is_resumed(tmp_path):
+    case, prior, first = scan(30, 2), tmp_path / "prior.npz", tmp_path / "first.nrrd"
+    write_archive(prior, learnt(2).prior.to_archive())
+    image, truth = write(tmp_path / "scan.nrrd", case.image), write(tmp_path / "truth.nrrd", case.truth)
+    (tmp_path / "click.csv").write_text("x,y,z\n0,0,0\n")
+    assert run("segment", prior, image, "--init", tmp_path / "click.csv", "-o", first) == 0
+    assert 0.95 < overlap(first, truth) < 1
+    edited = sitk.ReadImage(first)
+    edited[40:46, 50:56] = 0
+    sitk.WriteImage(edited, tmp_path / "edited.nrrd")
+    options = "--init", tmp_path / "click.csv", "--resume", tmp_path / "edited.nrrd"
+    assert run("segment", prior, image, *options, "-o", tmp_path / "second.nrrd") == 0
+    assert not sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "second.nrrd")[40:46, 50:56]).any()
+    assert overlap(tmp_path / "second.nrrd", tmp_path / "edited.nrrd") > 0.95
+
+
 def test_bad_input_exits_with_2_names_the_file_and_writes_nothing(tmp_path, capsys):
     case, prior = scan(30, 2), tmp_path / "prior.npz"
     label, image = write(tmp_path / "label.nrrd", case.truth), write(tmp_path / "scan.nrrd", case.image)
@@ -68,7 +85,7 @@ def test_bad_input_exits_with_2_names_the_file_and_writes_nothing(tmp_path, caps
 def test_the_published_method_segments_real_liver_slices(tmp_path):
     folder, prior = DATA / "labelled-scans" / "liver2d", tmp_path / "liver.npz"
     labels, images = (sorted(folder.glob(f"train_*_{kind}.nrrd")) for kind in ("label", "image"))
-    assert run("train", *labels, "--images", *images, "--label", 1, "-o", prior) == 0
+    assert run("train", *labels, "--images", *images, "--label", 1, "--method", "published", "-o", prior) == 0
     overlaps = []
     for image in sorted(folder.glob("test_*_image.nrrd")):
         assert run("segment", prior, image, "-o", tmp_path / image.name, "--method", "published") == 0

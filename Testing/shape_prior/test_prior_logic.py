@@ -14,7 +14,7 @@ from anatomykit.scene.segments import add_segmentation
 from anatomykit.scene.startup import private_scene
 from anatomykit.scene.transforms import add_transform
 from anatomykit.scene.volumes import add_volume, local_image, read_image, read_mask
-from support.organs import organ_prior, scan, segmented, training_masks
+from support.organs import learnt, organ_prior, scan, segmented, training_masks
 from support.scenes import (
     PARENT_KINDS,
     corners_of,
@@ -59,7 +59,7 @@ def test_the_outputs_are_named_and_shown_and_the_inputs_untouched(scene, dimensi
     images = [add_volume(scene, scan(seed, dimension).image, "Training scan") for seed in range(5)]
     inputs = [*labels, *images, add_volume(scene, case.image, "Scan"), add_labels(scene, scan(1, dimension).truth)]
     before = [fingerprint(node) for node in inputs]
-    prior = logic.train(labels, images).prior
+    prior = logic.train(labels, images, effort=0.05).prior
     stored = fingerprint(prior)
     output = logic.segment(prior, *inputs[-2:]).segmentation
     assert [fingerprint(node) for node in (*inputs, prior)] == [*before, stored]
@@ -118,6 +118,23 @@ def test_a_slice_under_a_tilt_is_segmented_in_its_own_plane(scene):
     volume.SetAndObserveTransformNodeID(add_transform(scene, rigid_matrix((30, 0, 0)), "Tilt").GetID())
     output = logic.segment(add_prior(scene, 2), volume).segmentation
     assert dice(local_image(output).voxels > 0, case.truth.voxels) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["point", "box"])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_point_or_a_box_chooses_between_two_like_organs(scene, kind, side):
+    case, width = scan(30, 3), scan(30, 3).image.voxels.shape[2]
+    volume = add_volume(scene, case.image.with_voxels(np.tile(case.image.voxels, 2)), "Twins")
+    truth = case.truth.with_voxels(np.pad(case.truth.voxels, [(0, 0), (0, 0), (side * width, (1 - side) * width)]))
+    points = truth.to_world(np.argwhere(truth.voxels).astype(float))
+    guide = scene.AddNewNodeByClass("vtkMRMLMarkupsROINode" if kind == "box" else "vtkMRMLMarkupsFiducialNode")
+    if kind == "box":
+        guide.SetCenter(points.mean(axis=0))
+        guide.SetSize(np.ptp(points, axis=0))
+    else:
+        guide.AddControlPoint(points[len(points) // 8])
+    prior = add_archive(scene, learnt(3).prior.to_archive(), "Prior")
+    assert overlap_in_world(logic.segment(prior, volume, guide).segmentation, truth) > 0.9
 
 
 def test_a_prior_survives_in_a_saved_scene(scene, tmp_path):

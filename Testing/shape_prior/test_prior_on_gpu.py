@@ -4,11 +4,11 @@ from numpy.testing import assert_allclose
 from anatomykit.compute.devices import run_method
 from anatomykit.geometry.distances import dice
 from anatomykit.phantoms.organ import damaged, organ_scan
-from anatomykit.shape_prior.segmentation import segment
+from anatomykit.shape_prior.segmentation import resume, segment
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
 from anatomykit.shape_prior.training import train
 from support.device import gpu_variants
-from support.organs import organ_prior, scan, segmented, training_masks
+from support.organs import EFFORT, learnt, organ_prior, scan, segmented, training_images, training_masks
 
 
 @gpu_variants
@@ -16,8 +16,8 @@ from support.organs import organ_prior, scan, segmented, training_masks
 def test_training_on_the_gpu_agrees_with_the_cpu(gpu, dimension):
     inputs = training_masks(dimension), [scan(seed, dimension).image for seed in range(8)]
     expected = organ_prior(dimension)
-    with gpu(host_stages=set()):
-        found = run_method(train, inputs, TrainSettings(device="gpu"))
+    with gpu(host_stages={"kernel PCA", "pairing"}):
+        found = run_method(train, inputs, TrainSettings(device="gpu", method="published"))
     assert found.device == "gpu"
     assert dice(found.prior.shapes < 0, expected.shapes < 0) > 0.995
     assert_allclose(found.prior.sizes, expected.sizes)
@@ -27,11 +27,40 @@ def test_training_on_the_gpu_agrees_with_the_cpu(gpu, dimension):
 @pytest.mark.parametrize(
     ("dimension", "kernel", "drawn"), [(2, "polynomial", True), (3, "gaussian", False), (3, "linear", True)]
 )
-def test_segmenting_on_the_gpu_agrees_with_the_cpu(gpu, dimension, kernel, drawn):
+def test_the_published_method_on_the_gpu_agrees_with_the_cpu(gpu, dimension, kernel, drawn):
     image = damaged(organ_scan(30, 2, 0.7) if dimension == 2 else scan(30, 3), "fence")
     prior, init = organ_prior(dimension), scan(1, dimension).truth if drawn else None
-    expected = segmented(image, dimension, init, kernel=kernel)
+    expected = segmented(image, dimension, init, kernel=kernel, method="published")
     with gpu(host_stages={"kernel PCA"}):
-        found = run_method(segment, (prior, image, init), SegmentSettings(device="gpu", kernel=kernel))
+        found = run_method(
+            segment, (prior, image, init), SegmentSettings(device="gpu", kernel=kernel, method="published")
+        )
     assert found.device == "gpu"
     assert dice(found.mask.voxels, expected.mask.voxels) > 0.99
+
+
+@gpu_variants
+def test_the_look_learnt_on_the_gpu_segments_like_the_cpus(gpu):
+    with gpu(host_stages={"kernel PCA", "pairing", "blank slabs"}):
+        found = run_method(train, (training_masks(2), training_images(2)), TrainSettings(device="gpu", effort=EFFORT))
+    masks = [
+        run_method(segment, (each.prior, scan(30, 2).image, None), SegmentSettings(device="cpu")).mask
+        for each in (found, learnt(2))
+    ]
+    assert dice(masks[0].voxels, masks[1].voxels) > 0.98
+
+
+@gpu_variants
+@pytest.mark.parametrize(("dimension", "with_look"), [(2, False), (3, True), (3, False)])
+def test_the_default_method_on_the_gpu_agrees_with_the_cpu(gpu, dimension, with_look):
+    prior, image = (
+        learnt(dimension).prior if with_look else organ_prior(dimension),
+        damaged(scan(30, dimension), "fence"),
+    )
+    edited = scan(30, dimension).truth
+    for job, inputs in [(segment, (prior, image, None)), (resume, (prior, image, edited, edited))]:
+        expected = run_method(job, inputs, SegmentSettings(device="cpu"))
+        with gpu(host_stages={"kernel PCA", "blank slabs"}) as device:
+            found = run_method(job, inputs, SegmentSettings(device="gpu"))
+        assert dice(found.mask.voxels, expected.mask.voxels) > 0.99
+        print(getattr(device, "waits", 0), getattr(device, "operations", 0), getattr(device, "uploads", 0))

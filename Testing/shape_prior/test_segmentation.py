@@ -10,27 +10,23 @@ from anatomykit.geometry.image import Image
 from anatomykit.phantoms.organ import DAMAGES, damaged, organ_scan
 from anatomykit.shape_prior.segmentation import segment
 from anatomykit.shape_prior.settings import SegmentSettings
-from support.organs import organ_prior, scan, segmented, trained, training_masks
+from support.organs import ball_in, organ_prior, scan, segmented, trained, training_masks
 from support.scenes import moved, rigid_matrix
 
 both_dimensions = pytest.mark.parametrize("dimension", [2, 3])
+both_methods = pytest.mark.parametrize("method", ["default", "published"])
 
 
 def overlap(result, case):
     return dice(result.mask.voxels, case.truth.voxels)
 
 
-def ball_in(case, radius):
-    indices = np.moveaxis(np.indices(case.truth.voxels.shape, float), 0, -1)
-    points = case.truth.to_world(indices)
-    return case.truth.with_voxels(np.linalg.norm(points - points[case.truth.voxels].mean(axis=0), axis=-1) < radius)
-
-
 @both_dimensions
+@both_methods
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_an_unseen_organ_is_found_under_the_papers_damage(dimension, damage):
+def test_an_unseen_organ_is_found_under_the_papers_damage(dimension, method, damage):
     case = scan(30, dimension)
-    assert overlap(segmented(damaged(case, damage), dimension), case) > 0.88
+    assert overlap(segmented(damaged(case, damage), dimension, method=method), case) > 0.88
 
 
 @both_dimensions
@@ -49,20 +45,22 @@ def test_plain_chan_vese_finds_an_undamaged_organ(dimension):
 
 
 @both_dimensions
-def test_a_clean_scan_gives_the_organs_size_and_no_warning(dimension):
+@both_methods
+def test_a_clean_scan_gives_the_organs_size_and_no_warning(dimension, method):
     case = scan(32, dimension)
-    result = segmented(case.image, dimension, method="published")
+    result = segmented(case.image, dimension, method=method)
     size = result.figures["area_mm2"] if dimension == 2 else 1000 * result.figures["volume_ml"]
     assert size == pytest.approx(case.truth.voxels.sum() * case.truth.voxel_volume, rel=0.05)
     assert result.warnings == ()
 
 
 @both_dimensions
-def test_a_drawn_ball_finds_an_organ_far_from_its_usual_place(dimension):
+@both_methods
+def test_a_drawn_ball_finds_an_organ_far_from_its_usual_place(dimension, method):
     case = scan(30, dimension)
     beside = ((0, 0), (0, 0), (0, 3 * case.image.voxels.shape[2]))
     wide = case.image.with_voxels(np.pad(case.image.voxels, beside, constant_values=40))
-    result = segmented(wide, dimension, init=ball_in(case, 15))
+    result = segmented(wide, dimension, init=ball_in(case, 15), method=method)
     assert dice(result.mask.voxels, np.pad(case.truth.voxels, beside)) > 0.9
 
 
@@ -81,11 +79,12 @@ def test_anatomy_in_metres_is_segmented_like_anatomy_in_millimetres():
     assert dice(small.mask.voxels, segmented(image, 2).mask.voxels) > 0.99
 
 
-def test_voxels_without_a_value_are_bridged_by_the_prior():
+@both_methods
+def test_voxels_without_a_value_are_bridged(method):
     case = scan(30, 2)
     holed = case.image.voxels.copy()
     holed[:, 40:46] = np.nan
-    assert overlap(segmented(case.image.with_voxels(holed), 2), case) > 0.95
+    assert overlap(segmented(case.image.with_voxels(holed), 2, method=method), case) > 0.95
 
 
 def test_a_scan_finer_than_the_prior_is_segmented_on_its_own_grid():
@@ -99,10 +98,11 @@ def test_an_organ_cut_by_the_edge_of_the_image_is_reported():
     assert any("touches the edge" in warning for warning in segmented(cut, 2, init=case.truth).warnings)
 
 
-def test_an_image_of_noise_is_not_trusted():
+@both_methods
+def test_an_image_of_noise_is_not_trusted(method):
     image = scan(30, 2).image
     noise = image.with_voxels(np.random.default_rng(0).normal(size=image.voxels.shape))
-    assert any("barely differ" in warning for warning in segmented(noise, 2).warnings)
+    assert any("barely differ" in warning for warning in segmented(noise, 2, method=method).warnings)
 
 
 def test_unusable_images_and_starts_are_refused_by_name():

@@ -18,7 +18,16 @@ from anatomykit.shape_prior.alignment import align
 from anatomykit.shape_prior.grids import coarsened
 from anatomykit.shape_prior.pose import Pose, unturned_pose
 from anatomykit.shape_prior.prior import Prior
-from support.organs import organ_prior, scan, trained, training_masks
+from support.organs import (
+    learnt,
+    organ_prior,
+    restoration_overlaps,
+    scan,
+    trained,
+    training_images,
+    training_masks,
+    two_kinds_of_shape,
+)
 from support.scenes import moved, restored, rigid_matrix
 
 
@@ -84,14 +93,14 @@ def test_a_stored_prior_comes_back_the_same_and_holds_no_names():
     archive = Archive.from_bytes(content, "prior.npz")
     assert_array_equal(Prior.from_archive(archive).shapes, organ_prior(2).shapes)
     assert archive.version == 1
-    assert {key: values.dtype.kind for key, values in archive.arrays.items()} == dict.fromkeys(
-        ("shapes", "grid", "sizes", "usual_offset"), "f"
-    )
+    assert {values.dtype.kind for values in archive.arrays.values()} == {"f"}
 
 
-@pytest.mark.parametrize("key", ["shapes", "grid", "sizes", "usual_offset"])
+@pytest.mark.parametrize(
+    "key", ["shapes", "grid", "sizes", "usual_offset", "choices", "far", "stage1_layer0", "stage2_layer2"]
+)
 def test_a_prior_whose_arrays_do_not_fit_is_refused(key):
-    archive = organ_prior(2).to_archive()
+    archive = learnt(2).prior.to_archive()
     damaged = dataclasses.replace(archive, arrays={**archive.arrays, key: archive[key][1:]}, name="prior.npz")
     with pytest.raises(InputError, match=r"prior\.npz: this shape prior is damaged"):
         Prior.from_archive(damaged)
@@ -112,7 +121,35 @@ def test_unusable_training_sets_are_refused_by_name():
         ((masks[:1],), "at least 2 label maps"),
         ((masks, images[:1]), "2 label maps and 1 images"),
         (([*masks, scan(5, 3).truth],), "Organ 5: it is 3D and Organ 0 is 2D"),
-        ((masks, [images[0], elsewhere]), "Organ 1: its label lies outside elsewhere"),
+        ((masks, [images[0], elsewhere]), "Organ 1: its .* elsewhere, the image paired with it"),
     ]:
         with pytest.raises(InputError, match=message):
             trained(*arguments)
+
+
+def test_swapped_images_are_refused_by_name_though_their_grids_agree():
+    images = training_images(2)
+    images[0], images[4] = images[4], images[0]
+    with pytest.raises(InputError, match=r"Organ (0|4): its outline follows Organ \1 and not Organ [04]"):
+        trained(training_masks(2), images)
+
+
+def test_a_strangers_image_is_refused_by_name():
+    images = training_images(2)
+    images[2] = dataclasses.replace(images[2].with_voxels(images[2].voxels[:, ::-1, ::-1]), name="stranger")
+    with pytest.raises(InputError, match=r"Organ 2: its outline .* stranger"):
+        trained(training_masks(2), images)
+
+
+def test_the_published_method_learns_nothing_from_the_images():
+    result = trained(training_masks(2), training_images(2), method="published")
+    assert result.prior.look is None
+    assert "cross_validated_dice" not in result.figures
+
+
+def test_the_chosen_kernel_restores_shapes_as_well_as_linear_pca_and_two_kinds_of_shape_better():
+    one_kind = restoration_overlaps(organ_prior(2))
+    two_kinds = restoration_overlaps(trained(two_kinds_of_shape(16)).prior)
+    assert one_kind["kernel, whole"] >= one_kind["linear, whole"] - 0.001
+    assert two_kinds["kernel, whole"] >= two_kinds["linear, whole"] - 0.001
+    assert two_kinds["kernel, cut"] > two_kinds["linear, cut"] + 0.01

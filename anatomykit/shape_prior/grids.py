@@ -1,13 +1,13 @@
 """Carrying images between their own grids and the grid of the shape frame."""
 
-import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from anatomykit.compute.arrays import ON_HOST, Array, download, namespace
+from anatomykit.compute.arrays import ON_HOST, Array, download, host_stage, namespace
 from anatomykit.geometry.distances import signed_distance
 from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.shape_prior.lattice import corners_of, occupied_range
 from anatomykit.shape_prior.pose import Pose
 
 #: Room round the training shapes for an unseen one, in sizes.
@@ -63,9 +63,7 @@ def redistanced(field: Array) -> Array | None:
 
 def cropped(mask: Image) -> Image:
     """The upright box that holds a mask that is not empty."""
-    xp, axes = namespace(mask.voxels), range(mask.ndim)
-    occupied = [xp.flatnonzero(mask.voxels.any(axis=tuple(set(axes) - {axis}))) for axis in axes]
-    first, last = download(xp.stack([xp.stack([rows[0], rows[-1]]) for rows in occupied])).T
+    first, last = occupied_range(mask)
     return _window(mask, first, last + 1)[0].upright()
 
 
@@ -91,7 +89,7 @@ def inside_on_grid_of(field: Image, image: Image) -> Array:
     xp, shape = namespace(field.voxels), np.array(image.voxels.shape)
     mask = xp.zeros(image.voxels.shape, dtype=bool)
     box = cropped(field.with_voxels(field.voxels < 0))
-    corners = np.array(list(itertools.product(*((-1.0, side) for side in box.voxels.shape))))
+    corners = corners_of(np.full(box.ndim, -1), np.array(box.voxels.shape))
     indices = image.to_index(box.to_world(corners))
     start = np.clip(np.floor(indices.min(axis=0)), 0, shape).astype(int)
     stop = np.clip(np.ceil(indices.max(axis=0)) + 1, 0, shape).astype(int)
@@ -115,3 +113,14 @@ def _window(image: Image, start: Array, stop: Array) -> tuple[Image, tuple[slice
     affine = image.affine.copy()
     affine[:-1, -1] = image.to_world(start.astype(float))
     return Image(image.voxels[slices], affine, image.name), slices
+
+
+def preview_of(mask: Image) -> Image:
+    """The mask on the host. A 2D one is still in its slice's own plane."""
+    with host_stage("preview"):
+        return download(mask)
+
+
+def upright_spacing(image: Image) -> Array:
+    """The voxel's sides along x, y and z."""
+    return image.with_voxels(np.zeros((1,) * image.ndim)).upright().spacing[::-1]

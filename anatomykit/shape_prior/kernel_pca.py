@@ -10,7 +10,7 @@ import numpy as np
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
 
 KEPT_VARIANCE = 0.99
-_NEIGHBOURS = 10
+NEIGHBOURS = 10
 #: A linear model has no neighbours to hold it, so each component is kept within this many standard deviations.
 _MOST_DEVIATIONS = 3
 
@@ -44,7 +44,7 @@ class KernelPca:
         self._gram, self._squares = gram, np.diag(gram)
         self.kernel = Kernel(kernel, (width * neighbour_distance(gram)) ** 2)
         self._values = self.kernel(gram, self._squares[:, None], self._squares)
-        variances, vectors = (part[..., ::-1] for part in np.linalg.eigh(_centred(self._values)))
+        variances, vectors = (part[..., ::-1] for part in np.linalg.eigh(centred(self._values)))
         variances = variances[variances > 1e-9 * np.abs(self._values).max()]
         count = int((np.cumsum(variances) - variances < kept_variance * variances.sum()).sum())
         self._axes = vectors[:, :count] / np.sqrt(variances[:count])
@@ -59,7 +59,7 @@ class KernelPca:
         values = self.kernel(dots, np.asarray(square), self._squares) - self._values.mean(axis=1)
         return (values - values.mean()) @ self._axes
 
-    def preimage(self, scores: Array) -> Array:
+    def preimage(self, scores: Array, neighbours: int = NEIGHBOURS) -> Array:
         """Weights on the training shapes, summing to 1, of the shape that best has these components."""
         if self.kernel.name == "linear":
             limits = _MOST_DEVIATIONS * self._deviations
@@ -67,9 +67,9 @@ class KernelPca:
         weights = self._axes @ scores + 1 / len(self._gram)
         values = self._values @ weights
         squared = self.kernel.squared_distances(values, float(weights @ values), self._squares)
-        near = np.argsort(squared, kind="stable")[:_NEIGHBOURS]
+        near = np.argsort(squared, kind="stable")[:neighbours]
         # The point in the neighbours' span whose distances from them come nearest to those wanted.
-        local = _centred(self._gram[np.ix_(near, near)])
+        local = centred(self._gram[np.ix_(near, near)])
         offsets = np.linalg.pinv(local, rtol=1e-5, hermitian=True) @ (np.diag(local) - squared[near]) / 2
         weights = np.zeros(len(self._gram))
         weights[near] = offsets - offsets.mean() + 1 / len(near)
@@ -79,18 +79,27 @@ class KernelPca:
 class ShapeSpace:
     """The likely shapes, learnt from signed distance maps, (n, ...), on either device."""
 
-    def __init__(self, shapes: Array, kernel: str, width: float) -> None:
-        self.mean = shapes.mean(axis=0)
+    def __init__(
+        self,
+        shapes: Array,
+        kernel: str,
+        width: float,
+        neighbours: int = NEIGHBOURS,
+        kept_variance: float = KEPT_VARIANCE,
+    ) -> None:
+        self.mean, self._neighbours = shapes.mean(axis=0), neighbours
         self._offsets = (shapes - self.mean).reshape(len(shapes), -1)
         with host_stage("kernel PCA"):
-            self.pca = KernelPca(_centred(download(self._offsets @ self._offsets.T).astype(float)), kernel, width)
+            self.pca = KernelPca(
+                centred(download(self._offsets @ self._offsets.T).astype(float)), kernel, width, kept_variance
+            )
 
     def likely(self, shape: Array) -> Array:
         """The pre-image of the shape's projection onto the principal components."""
         xp, offset = namespace(shape), (shape - self.mean).ravel()
         with host_stage("kernel PCA"):
             dots = download(xp.concatenate([self._offsets @ offset, (offset @ offset).reshape(1)])).astype(float)
-            weights = self.pca.preimage(self.pca.scores(dots[:-1], dots[-1]))
+            weights = self.pca.preimage(self.pca.scores(dots[:-1], dots[-1]), self._neighbours)
         return self.mean + (xp.asarray(weights, dtype=xp.float32) @ self._offsets).reshape(shape.shape)
 
 
@@ -101,5 +110,5 @@ def neighbour_distance(gram: Array) -> float:
     return float(np.sqrt(nearest.mean())) if np.isfinite(nearest).all() else 1.0
 
 
-def _centred(matrix: Array) -> Array:
+def centred(matrix: Array) -> Array:
     return matrix - matrix.mean(axis=0) - matrix.mean(axis=1)[:, None] + matrix.mean()

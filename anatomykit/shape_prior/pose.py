@@ -57,6 +57,16 @@ def outline(mask: Image, pose: Pose) -> Array:
     return (mask.to_world(xp.concatenate(chosen)) - xp.asarray(pose.centre)) / pose.size
 
 
+def outline_with_normals(mask: Image, reach: float, count: int) -> tuple[Array, Array]:
+    """About `count` world points on the mask's boundary, and its outward normals, judged within `reach` of each."""
+    xp, pose = namespace(mask.voxels), unturned_pose(mask)
+    points = outline(mask, pose)
+    points = points[:: max(len(points) // count, 1)] * pose.size + xp.asarray(pose.centre)
+    around = reach * xp.asarray(np.array(list(itertools.product((-1.0, 0, 1), repeat=mask.ndim))))
+    normals = -mask.with_voxels(mask.voxels.view(np.uint8)).sample(points[:, None] + around, outside=0) @ around
+    return points, normals / (length(normals)[:, None] + 1e-9 * reach)
+
+
 class Template:
     """A signed distance map in the shape frame, onto which outlines are turned."""
 
@@ -88,14 +98,14 @@ class Template:
             samples = self._distances.sample(placed[..., None, :] + probes) * step
             misfits = samples[..., 0]
             slopes = (samples[..., 1 : 1 + dimension] - samples[..., 1 + dimension :]) / (2 * step)
-            torques = _cross(placed, slopes)
+            torques = cross(placed, slopes)
             across = torques.swapaxes(-1, -2)
             turns = xp.linalg.solve(across @ torques + damping, across @ misfits[..., None])
             rotations = rotations @ rotations_by(turns[..., 0])
         return rotations, (misfits**2).mean(axis=-1)
 
 
-def _cross(first: Array, second: Array) -> Array:
+def cross(first: Array, second: Array) -> Array:
     if first.shape[-1] == 3:
         return namespace(first).cross(first, second)
     return first[..., :1] * second[..., 1:] - first[..., 1:] * second[..., :1]

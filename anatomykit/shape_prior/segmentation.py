@@ -1,5 +1,7 @@
-"""Segmenting an image with a prior."""
+"""Segmenting an image with a prior, and resuming from an edited segment."""
 
+import contextlib
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,21 +9,15 @@ import numpy as np
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
-from anatomykit.geometry.distances import dice
 from anatomykit.geometry.image import Image
-from anatomykit.geometry.plane import flattened
+from anatomykit.geometry.plane import as_axial_slice, flattened, plane_frame
 from anatomykit.report import Report
-from anatomykit.shape_prior import start
-from anatomykit.shape_prior.grids import coarsened, covers, cropped, inside_on_grid_of
-from anatomykit.shape_prior.level_set import Contour, evolve
+from anatomykit.shape_prior import default, published
+from anatomykit.shape_prior.doubts import Finding, NotFound, touches_edge
+from anatomykit.shape_prior.grids import covers, cropped, inside_on_grid_of
 from anatomykit.shape_prior.pose import unturned_pose
 from anatomykit.shape_prior.prior import Prior
-from anatomykit.shape_prior.region import explained_share, two_means
 from anatomykit.shape_prior.settings import SegmentSettings
-
-#: A contour that explains less of the grey variance than this has little support in the image.
-_FAINT_SHARE = 0.2
-_UNLIKE_DICE = 0.8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,34 +30,66 @@ class Segmentation(Report):
 def segment(
     prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress
 ) -> Segmentation:
-    """The organ in an image in the world, starting from the boolean mask `init` or else from the mean shape."""
+    """The organ in an image in the world. `init` is a boolean mask: a dot in the organ, or a rough outline of it."""
+    finding = _found(prior, image, init, settings, progress.part(0, 0.9))
+    progress("Drawing the segment", 0.9)
+    return _measured(image, inside_on_grid_of(finding.field, flattened(image)), finding)
+
+
+def resume(
+    prior: Prior, image: Image, init: Image | None, edited: Image, settings: SegmentSettings, progress: Progress
+) -> Segmentation:
+    """The contour evolved again from `edited`, a corrected result of `segment` with the same inputs.
+
+    Every voxel that the edit added or removed stays so. Segmenting once more shows which those are.
+    """
+    flat, edit = flattened(image), _drawn(edited, image)
+    wanted = inside_on_grid_of(edit.with_voxels(np.float32(0.5) - edit.voxels.astype(np.float32)), flat)
+    before, first = namespace(wanted).zeros_like(wanted), None
+    with contextlib.suppress(NotFound):
+        first = _found(prior, image, init, settings, progress.part(0, 0.6))
+        before = inside_on_grid_of(first.field, flat)
+    if settings.method == "published":
+        finding = published.find(prior, flat, edit, settings, progress.part(0.6, 0.9))
+    else:
+        progress("Evolving the contour", 0.6)
+        finding = default.steered(prior, flat.with_voxels(before), flat.with_voxels(wanted), first, settings)
+    progress("Drawing the segment", 0.9)
+    mask = namespace(wanted).where(wanted != before, wanted, inside_on_grid_of(finding.field, flat))
+    return _measured(image, mask, finding)
+
+
+def _found(prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress) -> Finding:
     flat = flattened(image)
     if flat.ndim != prior.dimension:
         raise InputError(f"it is {flat.ndim}D and the prior was trained on {prior.dimension}D shapes", image.name)
     progress("Placing the contour", 0)
-    pose, phi = start.from_mean_shape(prior, flat) if init is None else start.from_outline(prior, _drawn(init, image))
-    grey = coarsened(flat, prior.frame.step * pose.size)
-    _require_contrast(prior.frame.pull(grey, pose, outside=np.nan), image.name)
-    contour = evolve(prior, grey, pose, phi, two_means, settings, progress.part(0.1, 0.9))
-    progress("Drawing the segment", 0.9)
-    mask = inside_on_grid_of(prior.frame.placed(contour.phi, contour.pose), flat)
+    find = published.find if settings.method == "published" else default.find
+    if flat.ndim == 2 and (show := progress.viewer):
+        progress = dataclasses.replace(progress, viewer=lambda mask: show(_in_plane_of(image, mask)))
+    return find(prior, flat, None if init is None else _drawn(init, image), settings, progress)
+
+
+def _in_plane_of(image: Image, flat: Image) -> Image:
+    axial = as_axial_slice(flat)
+    return Image(axial.voxels, plane_frame(image) @ axial.affine)
+
+
+def _measured(image: Image, mask: Array, finding: Finding) -> Segmentation:
     count = int(namespace(mask).count_nonzero(mask))
     if count == 0:
-        raise InputError("the contour left the image; start it on the organ with a rough label (--init)", image.name)
-    size = count * flat.voxel_volume
-    figures = {
-        **({"volume_ml": size / 1000} if flat.ndim == 3 else {"area_mm2": size}),
-        "contrast_explained_percent": 100 * explained_share(contour.grey, contour.phi < 0),
-        "rounds": contour.rounds,
-    }
-    if settings.kernel != "none":
-        figures["dice_with_likely_shape"] = dice(contour.phi < 0, contour.likely < 0)
+        raise NotFound(image.name)
+    size = count * flattened(image).voxel_volume
+    figures = {"volume_ml": size / 1000} if mask.ndim == 3 else {"area_mm2": size}
+    warnings = finding.warnings
+    if touches_edge(mask):
+        warnings += ("The segment touches the edge of the image, so part of the organ may be missing.",)
     placed = image.with_voxels(mask.reshape(image.voxels.shape))
-    return Segmentation(mask=placed, figures=figures, warnings=_warnings(contour, mask, figures))
+    return Segmentation(mask=placed, figures=figures | finding.figures, warnings=warnings)
 
 
 def _drawn(init: Image, image: Image) -> Image:
-    """The starting mask in the image's own space: for a single slice, where it cuts that slice."""
+    """A mask in the image's own space: for a single slice, where it cuts that slice."""
     if flattened(image).ndim == 2:
         on_slice = init.with_voxels(init.voxels.view(np.uint8)).resampled(image.affine, image.voxels.shape, 0, 0)
         if on_slice.voxels.any():
@@ -69,26 +97,3 @@ def _drawn(init: Image, image: Image) -> Image:
     elif covers(image, unturned_pose(cropped(init)).centre):
         return init
     raise InputError(f"it lies outside {image.name}", init.name)
-
-
-def _require_contrast(grey: Array, name: str) -> None:
-    values = grey[namespace(grey).isfinite(grey)]
-    if values.size == 0 or float(values.max() - values.min()) <= 1e-6 * abs(float(values.max())):
-        raise InputError("it is blank where the contour starts", name)
-
-
-def _warnings(contour: Contour, mask: Array, figures: dict[str, float]) -> tuple[str, ...]:
-    doubts = {
-        "The contour was still moving when it stopped; check it, or allow more rounds.": not contour.settled,
-        "The segment touches the edge of the image, so part of the organ may be missing.": _touches_edge(mask),
-        "The contour ran to the edge of the prior's grid, so it has probably leaked.": _touches_edge(contour.phi < 0),
-        "The segment's grey values barely differ from those around it, so it may not be the organ.": (
-            figures["contrast_explained_percent"] < 100 * _FAINT_SHARE
-        ),
-        "The segment is unlike the training shapes.": figures.get("dice_with_likely_shape", 1) < _UNLIKE_DICE,
-    }
-    return tuple(doubt for doubt, holds in doubts.items() if holds)
-
-
-def _touches_edge(mask: Array) -> bool:
-    return any(bool(mask.swapaxes(0, axis)[:: max(side - 1, 1)].any()) for axis, side in enumerate(mask.shape))

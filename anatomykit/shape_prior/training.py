@@ -1,5 +1,6 @@
 """Training a prior from label maps."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,13 +14,16 @@ from anatomykit.geometry.image import Image
 from anatomykit.geometry.plane import flattened
 from anatomykit.report import Report
 from anatomykit.shape_prior.alignment import align
-from anatomykit.shape_prior.grids import centre_of, covers, cropped
-from anatomykit.shape_prior.pose import unturned_pose
+from anatomykit.shape_prior.grids import centre_of, upright_spacing
+from anatomykit.shape_prior.pairing import check_pairs
 from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.settings import TrainSettings
+from anatomykit.shape_prior.tuning import best_kernel
+from anatomykit.shape_prior.validation import with_look
 
 _FEW_SHAPES = 5
 _UNLIKE_DICE = 0.5
+_POOR_DICE = 0.7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,16 +36,20 @@ def train(
 ) -> Training:
     """A prior from boolean masks, none empty, on any grids in the world; all 3D, or all single slices.
 
-    The paper learns nothing from grey values. `images`, one for each mask, give the field of view in which the organ's
-    usual place is measured; without them the masks' own grids do.
+    From `images`, one for each mask, the default method learns the organ's look. The paper learns nothing from grey
+    values, so there they only give the field of view in which the organ's usual place is measured.
     """
     _check(masks, images)
-    aligned = align([flattened(mask) for mask in masks], progress.part(0, 0.95))
-    progress("Measuring the shapes", 0.95)
+    learns = images is not None and settings.method == "default"
+    share = 0.1 if learns else 0.9
+    if images is not None:
+        check_pairs(masks, images, progress.part(0, 0.1 * share))
+    aligned = align([flattened(mask) for mask in masks], progress.part(0.1 * share, share))
     xp, poses = namespace(aligned.shapes), aligned.poses
     offsets = [pose.centre - centre_of(flattened(view)) for pose, view in zip(poses, images or masks, strict=True)]
     sizes = np.array([pose.size for pose in poses])
-    prior = Prior(aligned.frame, aligned.shapes.astype(xp.float16), sizes, np.mean(offsets, axis=0))
+    spacing = np.median([upright_spacing(flattened(view)) for view in images or masks], axis=0)
+    prior = Prior(aligned.frame, aligned.shapes.astype(xp.float16), sizes, np.mean(offsets, axis=0), spacing)
     mean = aligned.shapes.mean(axis=0) < 0
     if not download(mean.any()):
         raise InputError("the labels have no shape in common, so they cannot be of one organ")
@@ -53,12 +61,29 @@ def train(
     ]
     if len(masks) < _FEW_SHAPES:
         warnings.append(f"{len(masks)} shapes say little about how the organ varies; a dozen is a good start.")
-    figures = {
+    width, neighbours, restored = best_kernel(prior.coarse[1], progress.part(share, 1.1 * share))
+    prior = dataclasses.replace(prior, kernel_width=width, neighbours=neighbours)
+    figures: dict[str, object] = {}
+    if images is not None and learns:
+        prior, scores = with_look(prior, masks, images, poses, settings.effort, progress.part(1.1 * share, 1))
+        figures = {
+            "cross_validated_dice": float(np.mean(list(scores.values()))),
+            "lowest_cross_validated_dice": min(scores.values()),
+        }
+        warnings += [
+            f"{masks[index].name} was segmented poorly when left out (Dice {score:.2f}); check its label and its image."
+            for index, score in scores.items()
+            if score < _POOR_DICE
+        ]
+    figures |= {
         "shapes": len(masks),
         "dimension": prior.dimension,
         "cell_size_mm": prior.frame.step * prior.usual_size,
         "dice_with_mean_shape": float(np.mean(overlaps)),
-        "lowest_dice_with_mean_shape": min(overlaps),
+        "left_out_shape_dice": restored,
+        "kernel_width": width,
+        "neighbours": neighbours,
+        "prior_weight": prior.weight,
     }
     return Training(prior=prior, figures=figures, warnings=tuple(warnings))
 
@@ -72,6 +97,3 @@ def _check(masks: Sequence[Image], images: Sequence[Image] | None) -> None:
     for item in (*masks, *(images or ())):
         if flattened(item).ndim != dimension:
             raise InputError(f"it is {flattened(item).ndim}D and {masks[0].name} is {dimension}D", item.name)
-    for mask, image in zip(masks, images or (), strict=False):
-        if not covers(image, unturned_pose(cropped(mask)).centre):
-            raise InputError(f"its label lies outside {image.name}, the image paired with it", mask.name)

@@ -1,0 +1,158 @@
+"""The accuracy figures of docs/KPCASegmentation.md. Each prior is tried on cases that it was not trained on."""
+
+import argparse
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from anatomykit.compute.progress import SILENT
+from anatomykit.errors import InputError
+from anatomykit.files.images import read_image, write_image
+from anatomykit.geometry.distances import dice
+from anatomykit.geometry.plane import flattened, is_single_slice
+from anatomykit.phantoms.organ import OrganScan, damaged
+from anatomykit.shape_prior.segmentation import segment
+from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
+from anatomykit.shape_prior.training import train
+from support.organs import ball_in, reposed, restoration_overlaps, two_kinds_of_shape
+from support.shared import DATA
+
+#: Each task's folder and label. The first ten abdomens are for training.
+TASKS = {
+    "hippocampus": ("hippocampus", 1),
+    "slices": ("liver2d", 1),
+    "liver": ("abdomen", 1),
+    "spleen": ("abdomen", 4),
+    "right-kidney": ("abdomen", 2),
+    "left-kidney": ("abdomen", 3),
+}
+
+
+def split(task):
+    """The training and the test images' paths."""
+    folder = DATA / "labelled-scans" / TASKS[task][0]
+    paths = sorted(folder.glob("*_image.nrrd"))
+    tests = [path for path in paths if path.name.startswith("test")] or paths[10:]
+    return [path for path in paths if path not in tests], tests
+
+
+def label_path(path):
+    return path.with_name(path.name.replace("_image", "_label"))
+
+
+def case_at(path, task):
+    labels = read_image(label_path(path))[0]
+    return OrganScan(read_image(path)[0], labels.with_voxels(labels.voxels == TASKS[task][1]))
+
+
+def found(prior, image, init=None, **settings):
+    """A refusal counts as an empty segment."""
+    try:
+        return segment(prior, image, init, SegmentSettings(device="cpu", **settings), SILENT).mask.voxels
+    except InputError:
+        return np.zeros(image.voxels.shape, bool)
+
+
+def hausdorff_95(mask, truth):
+    """The 95th percentile of the distances between the two boundaries, taken both ways, in millimetres."""
+
+    def boundary(image):
+        padded, halves = np.pad(image.voxels, 1), np.eye(image.ndim) / 2 - 1
+        return image.to_world(np.vstack([np.argwhere(np.diff(padded, axis=a)) + halves[a] for a in range(image.ndim)]))
+
+    if not mask.any():
+        return np.inf
+    first, second = boundary(flattened(truth.with_voxels(mask))), boundary(flattened(truth))
+    return np.percentile([*cKDTree(first).query(second)[0], *cKDTree(second).query(first)[0]], 95)
+
+
+def figures_of(prior, case, seed, is_guided=False):
+    random, is_flat = np.random.default_rng(seed), is_single_slice(case.image)
+    angle, shift = random.uniform(20, 35) * (-1) ** seed, random.uniform(-0.08, 0.08, 3) * [1, 1, 0]
+    spoilt = OrganScan(damaged(case, ("fence", "band")[seed % 2], seed), case.truth)
+    variants = {"damaged": spoilt, "turned": reposed(case, (0, 0, angle), shift)}
+    variants["damaged, then turned"] = reposed(spoilt, (0, 0, angle), shift)
+    if not is_flat:
+        variants["tilted"] = reposed(case, 20 * np.eye(3)[seed % 2], shift)
+
+    def mask_of(each):
+        return found(prior, each.image, ball_in(each, 15) if is_guided else None)
+
+    mask = mask_of(case)
+    figures = {"Dice": dice(mask, case.truth.voxels), "HD95": hausdorff_95(mask, case.truth)}
+    figures |= {name: dice(mask_of(each), each.truth.voxels) for name, each in variants.items()}
+    copy, shrunk = (mask_of(reposed(case, (0, 0, 8), shift / 4, volume)).sum() for volume in (1, 0.95))
+    return figures | {
+        "volume bias %": 100 * (mask.sum() / case.truth.voxels.sum() - 1),
+        "re-posed volume change %": 100 * abs(copy / max(mask.sum(), 1) - 1),
+        "5% shrinkage read as %": 100 * (1 - shrunk / max(copy, 1)),
+    }
+
+
+def print_means(title, rows):
+    means = ", ".join(f"{name} {np.mean([row[name] for row in rows]):.3f}" for name in rows[0])
+    print(f"{title}: {means}; worst Dice {min(row['Dice'] for row in rows):.3f}", flush=True)
+
+
+def print_peers(task):
+    from benchmarks.peers.shape_prior import chan_vese, elastix_atlases
+
+    (training, tests), label, rows = split(task), TASKS[task][1], {}
+    labels = list(map(label_path, training))
+    with tempfile.TemporaryDirectory() as folder:
+        output, init = Path(folder) / "found.nrrd", Path(folder) / "ball.nrrd"
+        peers = {"Chan-Vese": lambda path: chan_vese(labels, path, output, label, init if "kidney" in task else None)}
+        if task == "hippocampus":
+            peers["elastix"] = lambda path: elastix_atlases(labels, training, path, output, label)
+        for name, peer in peers.items():
+            for path in tests:
+                case = case_at(path, task)
+                write_image(init, case.truth.with_voxels(ball_in(case, 15).voxels.view(np.uint8)), 3)
+                peer(path)
+                rows.setdefault(name, []).append({"Dice": dice(read_image(output)[0].voxels > 0, case.truth.voxels)})
+            print_means(f"  {name}", rows[name])
+
+
+def trained_on(task):
+    cases = [case_at(path, task) for path in split(task)[0]]
+    return train([case.truth for case in cases], [case.image for case in cases], TrainSettings(), SILENT)
+
+
+def print_task(task, training):
+    prior, cases = training.prior, [case_at(path, task) for path in split(task)[1]]
+    print(f"{task}: cross-validated Dice {training.figures['cross_validated_dice']:.3f}", *training.warnings)
+    print_means("  default", [figures_of(prior, case, seed) for seed, case in enumerate(cases)])
+    shapes_only = dataclasses.replace(prior, look=None, weight=type(prior).weight)
+    if "kidney" in task:
+        print_means("  labels only", [figures_of(shapes_only, case, seed, True) for seed, case in enumerate(cases)])
+    else:
+        print_means("  labels only", [{"Dice": dice(found(shapes_only, c.image), c.truth.voxels)} for c in cases])
+    print_means(
+        "  published", [{"Dice": dice(found(prior, c.image, method="published"), c.truth.voxels)} for c in cases]
+    )
+    print("  left-out shapes restored:", restoration_overlaps(prior))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--peer", action="store_true", help="add Chan-Vese, and elastix on the hippocampus")
+    arguments = parser.parse_args()
+    if not DATA.is_dir():
+        raise SystemExit("The reference data is not at ../shared/data.")
+    for task in arguments.tasks:
+        print_task(task, trained_on(task))
+        if arguments.peer:
+            print_peers(task)
+    prior = train(two_kinds_of_shape(24), None, TrainSettings(), SILENT).prior
+    print("two kinds of shape, restored:", restoration_overlaps(prior))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.errors import Cancelled, InputError
+from anatomykit.files.archives import read_archive
+from anatomykit.geometry.archive import Archive
+from anatomykit.geometry.distances import dice
+from anatomykit.geometry.image import Image
+from anatomykit.phantoms.organ import OrganScan, damaged, organ_scan
+from anatomykit.shape_prior.prior import Prior
+from anatomykit.shape_prior.segmentation import resume, segment
+from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
+from anatomykit.shape_prior.training import train
+from support.organs import learnt, reposed, scan, segmented, trained, training_images, training_masks
+from support.scenes import moved, rigid_matrix
+
+both_dimensions = pytest.mark.parametrize("dimension", [2, 3])
+
+
+def found(image, dimension, init=None):
+    return segmented(image, dimension, init, with_look=True)
+
+
+def overlap(case, dimension):
+    return dice(found(case.image, dimension).mask.voxels, case.truth.voxels)
+
+
+@both_dimensions
+def test_the_cross_validated_dice_is_that_of_unseen_organs(dimension):
+    unseen = np.mean([overlap(scan(seed, dimension), dimension) for seed in (30, 31, 32)])
+    assert unseen > 0.94
+    assert learnt(dimension).figures["cross_validated_dice"] == pytest.approx(unseen, abs=0.025)
+    assert learnt(dimension).warnings == found(scan(30, dimension).image, dimension).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("dimension", "degrees"), [(2, (0, 0, 130)), (3, (0, 0, -35)), (3, (25, 0, 0)), (3, (0, -25, 15))]
+)
+def test_a_turned_or_tilted_organ_is_found_off_centre_in_a_large_scan(dimension, degrees):
+    case = scan(31, dimension)
+    room = [(0, 0) if side == 1 else (5, side) for side in case.image.voxels.shape]
+    images = (
+        case.image.with_voxels(np.pad(case.image.voxels, room, constant_values=40)),
+        case.truth.with_voxels(np.pad(case.truth.voxels, room)),
+    )
+    assert (
+        overlap(OrganScan(*(moved(image, rigid_matrix(degrees, (90, -40, 0))) for image in images)), dimension) > 0.92
+    )
+
+
+def test_the_mirror_image_of_the_organ_is_passed_over():
+    case = scan(30, 3)
+    pair = case.image.with_voxels(np.concatenate([case.image.voxels, case.image.voxels[..., ::-1]], axis=2))
+    assert overlap(OrganScan(pair, pair.with_voxels(np.pad(case.truth.voxels, [(0, 0), (0, 0), (0, 35)]))), 3) > 0.92
+
+
+def test_training_scans_that_lie_at_any_angle_teach_the_same_look():
+    turns = [rigid_matrix((0, 0, angle), (0, 0, 0)) for angle in np.linspace(-70, 70, 8)]
+    masks, images = (list(map(moved, each, turns)) for each in (training_masks(2), training_images(2)))
+    assert trained(masks, images).figures["lowest_cross_validated_dice"] > 0.93
+
+
+def test_the_gain_and_offset_of_the_greys_change_nothing():
+    image = damaged(scan(30, 2), "noise")
+    assert dice(found(image, 2).mask.voxels, found(image.with_voxels(image.voxels * 37 - 1000), 2).mask.voxels) > 0.998
+
+
+def test_a_scan_with_other_voxels_than_the_training_scans_is_segmented_on_its_own_grid():
+    assert overlap(organ_scan(30, 3, (1.5, 1.5, 6)), 3) > 0.92
+
+
+def test_a_known_shrinkage_is_measured():
+    cases = [scan(seed, 2) for seed in range(30, 36)]
+    whole, shrunk = (
+        np.array([found(reposed(case, (0, 0, 8), volume=share).image, 2).figures["area_mm2"] for case in cases])
+        for share in (1, 0.95)
+    )
+    assert 0.04 < np.mean(1 - shrunk / whole) < 0.06
+    assert whole.sum() == pytest.approx(
+        sum(case.truth.voxels.sum() * case.truth.voxel_volume for case in cases), rel=0.03
+    )
+
+
+@both_dimensions
+def test_a_scan_without_the_organ_is_refused(dimension):
+    case = scan(30, dimension)
+    near_organ = case.truth.blurred(3).voxels > 0.1
+    with pytest.raises(InputError, match="Organ 30: the organ was not found"):
+        found(case.image.with_voxels(np.where(near_organ, 40, case.image.voxels)), dimension)
+
+
+def test_another_contrast_is_refused_and_with_a_guide_reported():
+    case = scan(30, 2)
+    negative = case.image.with_voxels(-case.image.voxels)
+    with pytest.raises(InputError, match="in the contrast that was trained on"):
+        found(negative, 2)
+    dimmed = case.image.with_voxels(np.where(case.truth.voxels, 70, case.image.voxels))
+    assert any("contrast is not the one" in warning for warning in found(dimmed, 2, case.truth).warnings)
+
+
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_resuming_keeps_each_edited_voxel(method):
+    case, settings = scan(30, 2), SegmentSettings(method=method)
+    first = segment(learnt(2).prior, case.image, None, settings, SILENT).mask
+    edited = first.voxels.copy()
+    edited[:, :32], edited[:, 60:64, 10:50] = False, True
+    result = resume(learnt(2).prior, case.image, None, first.with_voxels(edited), settings, SILENT).mask.voxels
+    changed = edited != first.voxels
+    assert (result[changed] == edited[changed]).all()
+    assert 0.9 < dice(result, edited) < 1
+
+
+def test_resuming_without_an_edit_changes_nothing():
+    image = scan(30, 3).image
+    first = found(image, 3).mask
+    assert dice(resume(learnt(3).prior, image, None, first, SegmentSettings(), SILENT).mask.voxels, first.voxels) == 1
+
+
+def test_the_contour_of_a_tilted_slice_is_previewed_where_the_organ_lies():
+    image, previews = moved(scan(30, 2).image, rigid_matrix((25, 0, 0))), []
+    mask = segment(learnt(2).prior, image, None, SegmentSettings(), Progress(viewer=previews.append)).mask
+    last = Image(previews[-1].voxels.view(np.uint8), previews[-1].affine).resampled(
+        mask.affine, mask.voxels.shape, 0, 0
+    )
+    assert len(previews) > 2
+    assert dice(last.voxels > 0, mask.voxels) > 0.97
+
+
+def test_learning_can_be_cancelled():
+    def cancel(stage, _fraction):
+        if stage.startswith("Learning"):
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        train(training_masks(2, 3), training_images(2, 3), TrainSettings(), Progress(cancel))
+
+
+def test_a_stored_look_segments_as_before():
+    image, stored = scan(30, 2).image, Archive.from_bytes(learnt(2).prior.to_archive().to_bytes(), "prior.npz")
+    again = segment(Prior.from_archive(stored), image, None, SegmentSettings(), SILENT)
+    assert (again.mask.voxels == found(image, 2).mask.voxels).all()
+
+
+def test_a_prior_of_format_version_1_still_segments():
+    prior, case = (
+        Prior.from_archive(read_archive(Path(__file__).with_name("prior_version_1.npz"))),
+        organ_scan(30, 2, 3),
+    )
+    assert dice(segment(prior, case.image, None, SegmentSettings(), SILENT).mask.voxels, case.truth.voxels) > 0.95

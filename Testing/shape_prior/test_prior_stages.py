@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+from anatomykit.geometry.distances import dice
+from anatomykit.geometry.plane import flattened
+from anatomykit.phantoms.organ import damaged
+from anatomykit.shape_prior import network
+from anatomykit.shape_prior.augmentation import Example, bent
+from anatomykit.shape_prior.gaps import working_copy
+from anatomykit.shape_prior.lattice import smoothed, whole
+from anatomykit.shape_prior.pose import unturned_pose
+from anatomykit.shape_prior.region import probability
+from support.organs import scan
+from support.scenes import moved, rigid_matrix
+
+
+def test_smoothing_by_matrices_is_scipys_gaussian_away_from_the_edges():
+    values, sigmas, inner = (
+        np.random.default_rng(0).random((20, 30, 25), np.float32),
+        (0.6, 2, 1.3),
+        (slice(8, -8),) * 3,
+    )
+    assert_allclose(
+        smoothed(values, np.array(sigmas))[inner], ndimage.gaussian_filter(values, sigmas)[inner], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("steps", [(4, 4, 4), (1.7, 4, 3), (10, 5, 20)])
+def test_a_lattice_leaves_values_where_they_were(steps):
+    def ramp(image):
+        return image.to_world(np.moveaxis(np.indices(image.voxels.shape, float), 0, -1)) @ [0.3, 0.2, 0.1]
+
+    grid, inner = moved(scan(0, 3).image, rigid_matrix()), (slice(2, -2),) * 3
+    lattice = whole(grid.with_voxels(ramp(grid)), np.array(steps))
+    assert_allclose(lattice.spacing, steps)
+    assert_allclose(lattice.voxels[inner], ramp(lattice)[inner], atol=0.15)
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.parametrize("damage", ["band", "fence"])
+def test_blank_slabs_are_filled_and_a_whole_scan_is_left_alone(dimension, damage):
+    case = scan(1, dimension)
+    clean, noisy, spoilt = (flattened(each) for each in (case.image, damaged(case, "noise"), damaged(case, damage)))
+    assert_array_equal(working_copy(noisy, 0).voxels, noisy.voxels)
+    hidden = spoilt.voxels != noisy.voxels
+    filled, unfilled = (np.abs(each.voxels - clean.voxels)[hidden].mean() for each in (working_copy(spoilt, 0), spoilt))
+    assert filled < 0.6 * unfilled
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_a_bent_example_keeps_its_label_on_the_organ_and_its_pose_on_the_label(dimension):
+    mask, random = flattened(scan(1, dimension).truth), np.random.default_rng(3)
+    ramp = mask.to_world(np.moveaxis(np.indices(mask.voxels.shape, float), 0, -1))[..., 0].astype(np.float32)
+    shares = mask.with_voxels(mask.voxels.astype(np.float32))
+    result = bent(Example(mask.with_voxels(ramp + 1000 * shares.voxels), shares, unturned_pose(mask)), random)
+    assert dice(result.truth.voxels > 0.5, mask.voxels) < 0.95
+    inside = result.truth.voxels > 0.999
+    places = mask.to_world(np.argwhere(inside).astype(float))
+    slope = np.linalg.lstsq(np.column_stack([places, np.ones(len(places))]), result.grey.voxels[inside] - 1000)[0][:-1]
+    assert slope @ result.pose.rotation[:, 0] / np.linalg.norm(slope) > 0.98
+
+
+def test_the_network_learns_shares_that_no_line_separates_and_skips_unknown_targets():
+    rows = np.random.default_rng(0).normal([5, -3], [0.1, 10], (4000, 2)).astype(np.float32)
+    shares = np.where((rows[:, 0] > 5) ^ (rows[:, 1] > -3), 0.8, 0.1).astype(np.float32)
+    targets, layer = np.where(np.arange(4000) % 2, shares, np.nan)[:, None], network.whitening(rows)
+    fitted = network.fit(network.Network((layer,))(rows), targets, np.arange(4000), 150, 0, lambda _: None)
+    assert np.median(np.abs(probability(network.after(layer, fitted)(rows))[:, 0] - shares)) < 0.05

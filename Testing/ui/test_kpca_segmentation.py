@@ -1,0 +1,73 @@
+import numpy as np
+import slicer
+
+from anatomykit.geometry.distances import dice
+from anatomykit.scene.archives import add_archive
+from anatomykit.scene.volumes import add_volume, read_mask
+from support.organs import organ_prior, scan, training_images, training_masks
+
+
+def ready_to_segment(shell):
+    panel = shell.open("KPCASegmentation")
+    panel.set("segment.prior", add_archive(slicer.mrmlScene, organ_prior(2).to_archive(), "Prior"))
+    panel.set("segment.image", add_volume(slicer.mrmlScene, scan(30, 2).image, "Scan"))
+    return panel
+
+
+def test_training_shows_the_dice_to_expect_and_hands_its_prior_on(shell):
+    panel, scene = shell.open("KPCASegmentation"), slicer.mrmlScene
+    panel.set("train.labels", [add_volume(scene, mask, "Label", labels=True) for mask in training_masks(2, 5)])
+    panel.set("train.images", [add_volume(scene, image, "Scan") for image in training_images(2, 5)])
+    panel.set("train.effort", 0.05)
+    panel.click("train.apply")
+    assert float(panel.figures("train")["Cross validated Dice"]) > 0.9
+    assert panel.get("segment.prior") is panel.result("train").prior
+
+
+def test_the_contour_is_shown_as_it_evolves_and_then_removed(shell, monkeypatch):
+    from anatomykit.ui import activity
+
+    def in_the_foreground(work, _show_progress, show_preview, _check):
+        def show(mask):
+            show_preview(mask)
+            seen.append(read_mask(slicer.mrmlScene.GetFirstNodeByName("Evolving contour")).voxels.sum())
+
+        return work(activity.Progress(viewer=show))
+
+    panel, seen = ready_to_segment(shell), []
+    monkeypatch.setattr(activity, "run_in_background", in_the_foreground)
+    panel.click("segment.apply")
+    assert len(set(seen)) > 1
+    assert slicer.mrmlScene.GetFirstNodeByName("Evolving contour") is None
+
+
+def test_a_segment_goes_to_segment_editor_and_the_edit_survives_resuming(shell, monkeypatch):
+    panel, opened = ready_to_segment(shell), []
+    monkeypatch.setattr(slicer.util, "selectModule", opened.append)
+    assert not panel.can_use("segment.Resume_from_the_edit")
+    panel.click("segment.apply")
+    first = panel.result("segment").segmentation
+    panel.click("segment.Edit_in_Segment_Editor")
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    assert opened == ["SegmentEditor"]
+    assert (editor.GetSegmentationNode(), editor.GetSourceVolumeNode()) == (first, panel.get("segment.image"))
+
+    before = read_mask(first).voxels
+    painted = slicer.util.arrayFromSegmentInternalBinaryLabelmap(first, editor.GetSelectedSegmentID())
+    painted[:, : painted.shape[1] // 3] = 0
+    edited = read_mask(first).voxels
+    panel.click("segment.Resume_from_the_edit")
+    resumed = read_mask(panel.result("segment").segmentation).voxels
+    assert (before & ~edited).any()
+    assert not (resumed & before & ~edited).any()
+    assert dice(resumed, edited) > 0.9
+    assert np.array_equal(read_mask(first).voxels, edited)
+    assert not first.GetDisplayVisibility()
+
+
+def test_a_result_of_another_scan_cannot_be_resumed(shell):
+    panel = ready_to_segment(shell)
+    panel.click("segment.apply")
+    assert panel.can_use("segment.Resume_from_the_edit")
+    panel.set("segment.image", add_volume(slicer.mrmlScene, scan(31, 2).image, "Next scan"))
+    assert not panel.can_use("segment.Resume_from_the_edit")

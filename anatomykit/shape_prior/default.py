@@ -1,0 +1,113 @@
+"""The default method: find the organ, classify its voxels, and let the contour settle under the prior."""
+
+import functools
+
+import numpy as np
+
+from anatomykit.compute.arrays import namespace, ndimage_for
+from anatomykit.compute.groups import mean_by
+from anatomykit.compute.progress import Progress
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.masks import largest_component
+from anatomykit.shape_prior import unlearnt
+from anatomykit.shape_prior.cascade import CERTAIN, Belief
+from anatomykit.shape_prior.doubts import FAINT, UNLIKE, Finding, NotFound, brightness, those_that_hold
+from anatomykit.shape_prior.gaps import working_copy
+from anatomykit.shape_prior.grids import cropped, preview_of
+from anatomykit.shape_prior.lattice import extent_of, like, smoothed
+from anatomykit.shape_prior.locating import by_shape
+from anatomykit.shape_prior.pose import Pose, unturned_pose
+from anatomykit.shape_prior.prior import Look, Prior
+from anatomykit.shape_prior.recognition import Recognition, recognise
+from anatomykit.shape_prior.settings import SegmentSettings
+from anatomykit.shape_prior.settling import Likely, ShapeTerm
+
+#: Shares of the usual correlation, under which the organ is taken to be absent, or its look to be odd.
+_ABSENT, _ODD = 0.6, 0.75
+_BRIGHTNESS_SLACK = 0.15
+_LEAST_AGREEMENT = 0.85
+_UNLIKE_DICE = 0.78
+_FAINT_EDGES = 0.35
+#: An edit sways the contour for about this many sizes round it, with this much log-odds.
+_EDIT_REACH, _EDIT_PULL = 0.06, 4 * CERTAIN
+
+
+def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress) -> Finding:
+    scan, shape = working_copy(image, prior.scales.finest), ShapeTerm(prior, settings)
+    mark = None if init is None else cropped(init)
+    guide = None if mark is None else unturned_pose(mark)
+    if prior.look is None:
+        fit = by_shape(prior, scan, guide, progress.part(0, 0.6))
+        belief, region = unlearnt.evolved(prior, shape, scan, fit.pose, progress.part(0.6, 0.9))
+        figures, doubts = {"edge_score": fit.score}, {FAINT: fit.score < _FAINT_EDGES}
+        likely = shape.likely(belief)
+    else:
+        found = recognise(prior, prior.look, scan, guide, progress.part(0, 0.9))
+        likely, region = shape.likely(found.belief), found.belief.odds.voxels
+        figures, doubts = _look_doubts(prior.look, found, scan, is_guided=guide is not None)
+    progress("Evolving the contour", 0.9)
+    belief = _without_strays(shape.rest(region, likely), likely)
+    progress.preview(functools.partial(preview_of, belief.mask))
+    size = unturned_pose(belief.mask).size if bool(belief.mask.voxels.any()) else 0.0
+    if shape.is_used:
+        figures["dice_with_likely_shape"] = likely.overlap
+    doubts[UNLIKE] = likely.overlap < _UNLIKE_DICE
+    doubts["The segment is much smaller or larger than any training shape."] = not (
+        prior.scales.sizes[0] <= size <= prior.scales.sizes[2]
+    )
+    if guide is not None:
+        gap = Image(likely.distances, belief.odds.affine).sample(
+            namespace(region).asarray(guide.centre[None]), outside=1
+        )
+        doubts["The segment does not lie on the guide."] = float(gap[0]) > 0.25
+    return Finding(belief.odds.with_voxels(-belief.odds.voxels), figures, those_that_hold(doubts))
+
+
+def steered(prior: Prior, before: Image, edited: Image, first: Finding | None, settings: SegmentSettings) -> Finding:
+    """The contour of `first`, whose mask is `before`, drawn towards an edit and the shape that is then likely."""
+    xp, shape, size = namespace(edited.voxels), ShapeTerm(prior, settings), prior.usual_size
+    changes = edited.with_voxels(edited.voxels.view(np.int8) - before.voxels.view(np.int8)).upright()
+    extent = extent_of(edited.with_voxels(edited.voxels | before.voxels))
+    changes = prior.scales.window(changes, extent, prior.scales.finest, 0.2 * size)
+    region = xp.full(changes.voxels.shape, -CERTAIN, dtype=xp.float32)
+    if first is not None:
+        region = -first.field.resampled(changes.affine, region.shape, outside=CERTAIN).voxels.clip(-CERTAIN, CERTAIN)
+    sway = smoothed(changes.voxels, np.maximum(_EDIT_REACH * size / changes.spacing, 0.5))
+    region = region + _EDIT_PULL * (changes.voxels + sway) / 2
+    start = Belief(Pose(extent.mean(axis=0), np.eye(prior.dimension), size), changes.with_voxels(region))
+    likely = shape.likely(start)
+    rested = shape.rest(region, likely).odds.voxels
+    # Far from any edit the contour has already settled, and settling it again would only wear it down.
+    reach = xp.clip(20 * smoothed(xp.abs(changes.voxels), 2 * _EDIT_REACH * size / changes.spacing), 0, 1)
+    field = changes.with_voxels(-(reach * rested + (1 - reach) * region))
+    figures = {"dice_with_likely_shape": likely.overlap} if shape.is_used else {}
+    return Finding(field, figures, those_that_hold({UNLIKE: likely.overlap < _UNLIKE_DICE}))
+
+
+def _look_doubts(
+    look: Look, found: Recognition, scan: Image, *, is_guided: bool
+) -> tuple[dict[str, float], dict[str, bool]]:
+    likeness, belief = found.correlation / max(look.correlation, 0.1), found.belief
+    if not is_guided and (likeness < _ABSENT or (found.presence < 0 and likeness < _ODD)):
+        raise NotFound(scan.name)
+    level = brightness(belief.odds.with_voxels(like(scan, belief.odds)), belief.mask.voxels, belief.pose.size)
+    darkest, brightest = look.brightness
+    return {"likeness_to_training_percent": 100 * likeness, "classifier_agreement": found.agreement}, {
+        "This does not look like the organ in the training images; it may be absent.": found.presence < 0
+        or likeness < _ODD,
+        "The organ's contrast is not the one that was trained on.": not (
+            darkest - _BRIGHTNESS_SLACK <= level <= brightest + _BRIGHTNESS_SLACK
+        ),
+        "The classifiers disagree about the outline; check it.": found.agreement < _LEAST_AGREEMENT,
+    }
+
+
+def _without_strays(belief: Belief, likely: Likely) -> Belief:
+    """Keep the largest piece, and any other that lies mostly within the likely shape."""
+    xp, inside = namespace(likely.distances), belief.mask.voxels
+    pieces, count = ndimage_for(inside).label(inside)
+    if int(count) < 2:
+        return belief
+    is_likely = mean_by(pieces[inside], (likely.distances[inside] < 0).astype(xp.float32), int(count) + 1) > 0.5
+    is_stray = inside & ~is_likely[pieces] & ~largest_component(inside)
+    return Belief(belief.pose, belief.odds.with_voxels(xp.where(is_stray, -belief.odds.voxels, belief.odds.voxels)))

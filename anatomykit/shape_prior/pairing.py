@@ -1,0 +1,62 @@
+"""Catching a label map that is paired with someone else's image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, host_stage, namespace
+from anatomykit.compute.progress import Progress
+from anatomykit.errors import InputError
+from anatomykit.geometry.image import Image
+from anatomykit.geometry.plane import flattened
+from anatomykit.geometry.vectors import length
+from anatomykit.shape_prior.grids import covers, cropped
+from anatomykit.shape_prior.pose import outline_with_normals, unturned_pose
+
+#: A pair is wrong if its fit is under this share of the label's fit to another image, or of the other pairs' median.
+_OF_ANOTHER, _OF_THE_USUAL = 0.6, 0.25
+#: Fits under this are chance.
+_CHANCE = 0.15
+
+
+def check_pairs(masks: Sequence[Image], images: Sequence[Image], progress: Progress) -> None:
+    fits = edge_fits(masks, images, progress)
+    own, usual = np.diag(fits), float(np.median(np.diag(fits)))
+    for index in np.argsort(own - fits.max(axis=1)).tolist():
+        best, paired = int(fits[index].argmax()), f"{images[index].name}, the image paired with it"
+        if fits[index, best] > _CHANCE and own[index] < _OF_ANOTHER * fits[index, best]:
+            cause = f"its outline follows {images[best].name} and not {paired}; give the images in the labels' order"
+            raise InputError(cause, masks[index].name)
+    for index, (mask, image) in enumerate(zip(masks, images, strict=True)):
+        if not covers(image, unturned_pose(cropped(mask)).centre):
+            raise InputError(f"its label lies outside {image.name}, the image paired with it", mask.name)
+        if usual > _CHANCE and own[index] < _OF_THE_USUAL * usual:
+            raise InputError(f"its outline follows no edge in {image.name}, the image paired with it", mask.name)
+
+
+def edge_fits(masks: Sequence[Image], images: Sequence[Image], progress: Progress) -> Array:
+    """How well each label's outline runs along the edges of each image: 1 at best, and 0 by chance."""
+    fits = []
+    for index, mask in enumerate(masks):
+        progress("Checking the pairs", index / len(masks))
+        box = cropped(flattened(mask))
+        step = max(unturned_pose(box).size / 30, float(box.spacing.min()))
+        points, normals = outline_with_normals(box, 1.5 * step, 400)
+        xp, dimension = namespace(points), points.shape[1]
+        axes = xp.eye(dimension)
+        if dimension == 2:
+            directions = xp.stack([normals, normals[:, ::-1] * xp.asarray([1.0, -1.0])])
+        else:
+            first = xp.cross(normals, axes[xp.abs(normals).argmin(axis=1)])
+            first /= length(first)[:, None] + 1e-9
+            directions = xp.stack([normals, first, xp.cross(normals, first)])
+        probes = xp.stack([points + step * directions, points - step * directions])
+        row = []
+        for image in images:
+            seen = xp.nan_to_num(flattened(image).sample(probes))
+            slopes = xp.abs(seen[0] - seen[1])
+            across, along = slopes[0].mean(), slopes[1:].mean()
+            row.append((across - along) / (across + along + 1e-20))
+        fits.append(xp.stack(row))
+    with host_stage("pairing"):
+        return download(xp.stack(fits))
