@@ -146,3 +146,8 @@ def test_a_quoted_cell_may_hold_a_line_break_in_the_header_and_in_the_first_poin
 def test_a_stray_quote_does_not_swallow_the_points_after_it(tmp_path):
     path = saved(tmp_path, "a.csv", 'name,x,y,z\nhead,1,2,3\n"neck,4,5,6\nknee,7,8,9\n')
     assert_refused(read_polymesh, path, "line 3 opens a quote")
+
+
+def test_an_accent_stored_apart_from_its_letter_gives_the_same_label(tmp_path):
+    path = saved(tmp_path, "a.csv", LABELLED.replace("Ö", "O\u0308"))
+    assert read_polymesh(path)[0].point_data["label"].tolist() == LABELS

@@ -1,6 +1,7 @@
 """XYZ, PTS, CSV and TSV: what the columns of a table of points mean."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -197,4 +198,5 @@ def _values(table: Table, index: int, name: str) -> Array:
 def _texts(cells: Array) -> Array:
     if cells.dtype.kind == "f":
         return np.array([f"{value:.17g}" if value % 1 == 0 else str(value) for value in cells.tolist()], str)
-    return np.array([from_text(cell) for cell in cells.tolist()], str)
+    # Labels are matched by name, and macOS may store an accent apart from its letter.
+    return np.array([unicodedata.normalize("NFC", from_text(cell)) for cell in cells.tolist()], str)
