@@ -8,11 +8,14 @@ from anatomykit.geometry.distances import mean_surface_distance
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.phantoms import bones
+from anatomykit.phantoms.bones import probe
 from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
 from anatomykit.shape_model.build import build_model
+from anatomykit.shape_model.fit import fit_model
 from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.landmarks import Landmarks
-from anatomykit.shape_model.settings import BuildSettings
+from anatomykit.shape_model.settings import BuildSettings, FitSettings
+from anatomykit.shape_model.specimen import Specimen
 from anatomykit.shape_model.training import TrainingSet
 from support.femurs import LANDMARK_NAMES, build, built, femur, landmarks, part, posed, upright
 
@@ -106,6 +109,9 @@ def test_the_length_of_the_scan_does_not_become_a_mode():
     assert np.ptp(shares) < 0.1 * shares.mean()
     assert sizes(result.model)[1] == pytest.approx(knees[1].size, rel=0.05)
     assert (len(result.figures["cut"]), result.figures["mirrored"], result.warnings) == (5, ["Femur 2"], ())
+    whole = fit_model(result.model, Specimen(probe(femur(20), 400, 0.5)), FitSettings())
+    assert mean_surface_distance(whole.surface, part(20, 0, 0.3)) < 1
+    assert whole.warnings == ()
 
 
 def test_one_cut_bone_among_whole_ones_is_named_as_the_limit():

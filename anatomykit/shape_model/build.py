@@ -108,7 +108,7 @@ def _doubts(training: TrainingSet, residuals: list[float]) -> tuple[str, ...]:
         f"The template fits {training.name(number)} badly ({residuals[number]:.3g} mm); is it the same bone, and whole?"
         for number in np.flatnonzero(shares > limit).tolist()
     ]
-    if 0 < len(training.cut) < len(residuals):
+    if 0 < 2 * len(training.cut) <= len(residuals):
         names = ", ".join(map(training.name, training.cut))
         doubts.append(f"Only {training.kept_share:.0%} of the bone is modelled, because of the cut ends of {names}.")
     return tuple(doubts)

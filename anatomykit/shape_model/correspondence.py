@@ -35,7 +35,7 @@ def register_all(meshes: Sequence[Mesh], template: Mesh, progress: Progress) -> 
     xp = namespace(template.vertices)
     reference = Reference(_relaxed(template))
     shape, smoothers = reference.shape, smoothers_for(reference.shape)
-    placed, is_symmetric = place_all(reference, meshes, [True] * len(meshes), progress.part(0, 0.15))
+    placed, is_symmetric = place_all(reference, meshes, progress.part(0, 0.15))
 
     def roughly(placement: Placement, waiting: Progress) -> Array:
         return reference.registration.onto(placement.target(), smoothers, waiting, is_rough=True)

@@ -14,27 +14,23 @@ from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
 from anatomykit.report import Report
-from anatomykit.shape_model import specimen as sizes
 from anatomykit.shape_model.frames import inside_out
 from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.model import ShapeModel
+from anatomykit.shape_model.observation import observe, spans
 from anatomykit.shape_model.published import fit_by_alternation
-from anatomykit.shape_model.reconstruction import Observed, Reconstruction, reconstruct, scale_costs
-from anatomykit.shape_model.settings import MILLIMETRES_IN, FitSettings
+from anatomykit.shape_model.reconstruction import Reconstruction, reconstruct
+from anatomykit.shape_model.settings import FitSettings
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.specimen import Specimen
 
-#: With a free scale, the shares of the model's length that the points are tried at.
-_FREE_SPANS = np.geomspace(1.1, 0.25, 10)
-#: Other units must make the points this much likelier, as a logarithm, for the given ones to be refused.
-_OTHER_UNITS_MARGIN = 5
 _RESIDUAL_POINTS = 5000
 #: A part of the bone is reconstructed if no point lies within this share of the size.
 _MEASURED_WITHIN = 0.02
 #: Beyond these, the points are not explained by an unseen bone: RMS residual or noise as a share of the size, the
 #: share of strays, and the departure from the modes over that of a training bone.
 _POOR_RESIDUAL, _POOR_NOISE, _MANY_STRAYS, _NOVEL = 0.015, 0.014, 0.25, 2.0
-_PARTIAL_SPAN = 0.7
+_PARTIAL_SPAN, _UNLIKELY_DEVIATIONS = 0.7, 4
 _OTHER_SIDE = {"left": "right", "right": "left"}
 
 
@@ -61,9 +57,8 @@ def fit_model(model: ShapeModel, specimen: Specimen, settings: FitSettings, prog
     """The whole bone that best explains the specimen."""
     xp, sides = namespace(specimen.points), _sides(model, settings)
     sites = Sites.closest(model.mean, model.landmarks.points) if len(model.landmarks.names) else None
-    sample = specimen.sample(len(model.mean.vertices))
     with single_blas_thread():
-        observed, scale = _observed(model, specimen, sample, sites, settings, progress.part(0, 0.1))
+        observed, scale, offered = observe(model, specimen, sites, settings, sides, progress.part(0, 0.1))
         points, found, rounds = observed.points, None, 0
         if settings.method == "published":
             is_mirrored, flip = sides == (-1,), xp.asarray([sides[0], 1.0, 1.0])
@@ -84,7 +79,7 @@ def fit_model(model: ShapeModel, specimen: Specimen, settings: FitSettings, prog
         **_residuals(model.mean.moved(vertices), points, settings.offset),
         "side": _side_name(model, is_mirrored),
         "points_used": len(points),
-        **({"iterations": rounds} if found is None else _figures(found, len(sample) - len(points))),
+        **({"iterations": rounds} if found is None else _figures(found, offered - len(points))),
         **({"millimetres_per_unit": scale} if settings.units == "free" else {}),
         "standard_deviations": download(coefficients / model.variances**0.5)[:5].tolist(),
     }
@@ -121,34 +116,6 @@ def _side_name(model: ShapeModel, is_mirrored: bool) -> str:
     if model.side == "unknown":
         return "mirrored" if is_mirrored else "same"
     return _OTHER_SIDE[model.side] if is_mirrored else model.side
-
-
-def _observed(
-    model: ShapeModel, specimen: Specimen, sample: Array, sites: Sites | None, settings: FitSettings, progress: Progress
-) -> tuple[Observed, float]:
-    """The points in millimetres, and the factor that took them there."""
-    xp, sides = namespace(sample), _sides(model, settings)
-    whole, is_free = sizes.spans(model.mean.vertices)[0], settings.units == "free"
-    scale = MILLIMETRES_IN.get(settings.units, 1.0)
-    points = sizes.near_the_rest(sample, 0 if is_free else whole / scale)
-    share = sizes.checked_span(points, specimen.name) / whole
-    ours, theirs = map(xp.asarray, model.landmarks.matching(specimen.labels))
-    observed = Observed(points, settings.offset, settings.noise)
-    if sites is not None and len(ours):
-        is_placed = xp.isfinite(specimen.points[theirs]).all(axis=1)
-        ours, named = ours[is_placed], specimen.points[theirs[is_placed]]
-        if len(named):
-            observed = Observed(points, settings.offset, settings.noise, named, Sites(*(each[ours] for each in sites)))
-    if is_free:
-        scales = (_FREE_SPANS / share).tolist()
-        scale = scales[int(np.argmin(scale_costs(model, observed, scales, sides, progress)))]
-        return observed.scaled(scale), scale
-    sizes.check_size(share * scale, settings.units, specimen.name)
-    if others := sizes.larger_units(share * scale, settings.units):
-        given, *costs = scale_costs(model, observed, [scale, *map(MILLIMETRES_IN.__getitem__, others)], sides, progress)
-        if min(costs) < given - _OTHER_UNITS_MARGIN:
-            raise sizes.wrong_units(share * scale, settings.units, others[int(np.argmin(costs))], specimen.name)
-    return observed.scaled(scale), scale
 
 
 def _pose_and_coefficients(model: ShapeModel, vertices: Array, is_mirrored: bool) -> tuple[Array, Array]:
@@ -193,7 +160,7 @@ def _figures(found: Reconstruction, strays: int) -> dict[str, Any]:
 
 def _partial(points: Array, model: ShapeModel) -> tuple[str, ...]:
     """The published method has no measure of how well a part settles the rest."""
-    share = sizes.spans(points)[0] / sizes.spans(model.mean.vertices)[0]
+    share = spans(points)[0] / spans(model.mean.vertices)[0]
     doubt = f"The points span only {share:.0%} of the model, so the pose and the rest may be wrong."
     return (doubt,) if share < _PARTIAL_SPAN else ()
 
@@ -211,6 +178,8 @@ def _doubts(
             doubts.append("The points cannot tell which side this bone is from; set the side, or probe more widely.")
         if found.has_rival_pose:
             doubts.append("The points fit the bone in more than one place; probe more widely, or name landmarks.")
+    if (deviations := abs(figures["standard_deviations"][0])) > _UNLIKELY_DEVIATIONS:
+        doubts.append(f"The bone is {deviations:.1f} standard deviations from the mean, unlike any in the model.")
     if is_poor:
         doubts.append("The points suit the model badly; check the bone, its side, the units and the probe offset.")
     return tuple(doubts)

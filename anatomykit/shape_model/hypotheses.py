@@ -1,6 +1,5 @@
 """Choosing among the poses, sides and scales that a search offers, by the evidence of a short fit from each."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,10 +45,10 @@ def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Pr
     return _distinct(sorted(trials, key=lambda trial: trial.cost), few.points)
 
 
-def cost_at_scale(fitter: Fitter, probing: Probing, sides: tuple[int, ...], scale: float) -> float:
-    """The cost of points that were multiplied by `scale`, less the gain that shrinking their residuals gives."""
+def quick_cost(fitter: Fitter, probing: Probing, sides: tuple[int, ...]) -> float:
+    """About the cost of the best hypothesis, per point."""
     few = probing.first(TRIAL_POINTS)
-    return _tried(fitter, few, _candidates(fitter, few, sides), 2)[0].cost - len(few.points) * math.log(scale)
+    return _tried(fitter, few, _candidates(fitter, few, sides), 2)[0].cost / len(few.points)
 
 
 def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> list[Hypothesis]:
@@ -75,16 +74,17 @@ def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> l
 
 
 def _candidates(fitter: Fitter, probing: Probing, sides: tuple[int, ...], effort: int = 1) -> Candidates:
+    found = fitter.search.anywhere(probing.points, sides, effort)
+    if (resized := fitter.search.resized(probing.points, sides)) is not None:
+        found = found.joined(resized)
     if probing.named is None or probing.landmarks is None:
-        return fitter.search.anywhere(probing.points, sides, effort)
+        return found
     xp, named, aims = namespace(probing.points), probing.named, probing.landmarks.blend(fitter.shape.vertices)
     flips = xp.asarray(np.array([np.diag([1, 1, side]) for side in sides], np.float32))
     fitted = fit_rigid(named @ flips, aims)
     starts = Rigid(fitted.rotation @ flips, fitted.translation)
     # One or two landmarks, or several in a row, leave a turn open, and then only choose among the search's poses.
-    found = fitter.search.from_poses(probing.points, starts).joined(
-        fitter.search.anywhere(probing.points, sides, effort)
-    )
+    found = found.joined(fitter.search.from_poses(probing.points, starts))
     misses = found.poses.apply(named) - aims
     penalties = dot(misses, misses).sum(axis=1) / (2 * (3 * LANDMARK_ERROR) ** 2)
     return Candidates(found.poses, found.deviations, found.costs + penalties)

@@ -77,20 +77,20 @@ class Reference:
 
 
 def place_all(
-    reference: Reference, meshes: Sequence[Mesh], are_whole: Sequence[bool], progress: Progress
+    reference: Reference, meshes: Sequence[Mesh], progress: Progress, *, are_whole: bool = True
 ) -> tuple[list[Placement], bool]:
     """Each bone on its better side, and whether the bone is symmetric, in which case none is mirrored."""
 
-    def both_ways(number: int, waiting: Progress) -> list[Placement]:
+    def both_ways(mesh: Mesh, waiting: Progress) -> list[Placement]:
         waiting("Aligning the bones", 0)
-        return [reference.place(meshes[number], side, is_whole=are_whole[number]) for side in (1, -1)]
+        return [reference.place(mesh, side, is_whole=are_whole) for side in (1, -1)]
 
     def better(pair: list[Placement], waiting: Progress) -> Placement:
         waiting("Telling left from right", 0)
         return reference.better_side(*pair)
 
     like = reference.shape.vertices
-    pairs = in_parallel(both_ways, range(len(meshes)), progress.part(0, 0.7), like)
+    pairs = in_parallel(both_ways, meshes, progress.part(0, 0.7), like)
     if reference.is_symmetric([min(pair, key=lambda placement: placement.cost) for pair in pairs]):
         return [same for same, _ in pairs], True
     return in_parallel(better, pairs, progress.part(0.7, 1), like), False

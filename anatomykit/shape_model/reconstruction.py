@@ -1,5 +1,6 @@
 """The default fit: the likeliest pose, side and whole shape for some points, and how sure it is."""
 
+import math
 import weakref
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import Hypothesis, cost_at_scale, weigh
+from anatomykit.shape_model.hypotheses import Hypothesis, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
@@ -89,15 +90,10 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     )
 
 
-def scale_costs(
-    model: ShapeModel, observed: Observed, scales: list[float], sides: tuple[int, ...], progress: Progress
-) -> list[float]:
-    """How unlikely the points are at each of these scales."""
-    fitter, costs = _fitter(model), []
-    for done, scale in enumerate(scales):
-        progress("Searching for the scale", done / len(scales))
-        costs.append(cost_at_scale(fitter, _probing(fitter, observed.scaled(scale)), sides, scale))
-    return costs
+def cost_per_point(model: ShapeModel, observed: Observed, scale: float, sides: tuple[int, ...]) -> float:
+    """How unlikely the points are once multiplied by `scale`, less the gain that shrinking their residuals gives."""
+    fitter = _fitter(model)
+    return quick_cost(fitter, _probing(fitter, observed.scaled(scale)), sides) - math.log(scale)
 
 
 def _fitter(model: ShapeModel) -> Fitter:

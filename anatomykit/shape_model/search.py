@@ -17,6 +17,7 @@ from anatomykit.geometry.rigid import Rigid, principal_axes, rotations_by
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.shape_model.kernels import squared_distances
+from anatomykit.shape_model.poses import rms_radius
 
 _CELL, _MARGIN_CELLS = 1 / 75, 6
 _TURNS, _SCREENED_POINTS = 500, 16
@@ -25,6 +26,8 @@ _CENTRES, _CENTRE_SPACING = 40, 0.04
 #: Poses that put the points within this RMS distance of each other are one answer.
 SAME_POSE = 0.035
 SEARCH_MODES = 12
+#: Between these standard deviations of the first mode, a whole shape needs starts of its own size.
+_RESIZED = (1.5, 8)
 
 
 class Round(NamedTuple):
@@ -109,6 +112,18 @@ class PoseSearch:
         turns = self._turns(points, _axis_turns(), sides)
         return self._narrow(points, Rigid.about(turns, points.mean(axis=0), self._shape.centroid), _ON_WHOLE)
 
+    def resized(self, points: Array, sides: tuple[int, ...]) -> Candidates | None:
+        """The same for points all over a shape that is much smaller or larger than the mean, if they could be."""
+        xp, shape = namespace(points), self._shape
+        radius = (shape.vertex_areas @ dot(shape.vertices, shape.vertices)) ** 0.5
+        growth = shape.vertex_areas @ dot(shape.vertices, self._modes[:, :, 0]) / radius
+        deviation = float((rms_radius(points) - radius) * growth / (growth**2 + 1e-12))
+        if not _RESIZED[0] < abs(deviation) < _RESIZED[1]:
+            return None
+        starts = Rigid.about(self._turns(points, _even_turns()[_TURNS:], sides), points.mean(axis=0), shape.centroid)
+        deviations = xp.full((len(starts.rotation), 1), deviation, dtype=np.float32)
+        return self._narrow(points, starts, (_ANYWHERE[1], _ANYWHERE[2]._replace(poses=4)), deviations)
+
     def from_poses(self, points: Array, starts: Rigid) -> Candidates:
         """The same from a batch of poses that are roughly right."""
         return self._narrow(points, starts, _ANYWHERE[1:])
@@ -118,10 +133,11 @@ class PoseSearch:
         placed = candidate.poses.apply(points).T[:, None]
         return self._match(placed, candidate.deviations[None])[1][:, 0].T
 
-    def _narrow(self, points: Array, starts: Rigid, rounds: tuple[Round, ...]) -> Candidates:
-        xp = namespace(points)
-        none = xp.zeros((len(starts.rotation), 0), dtype=np.float32)
-        found = Candidates(starts, none, none.sum(axis=1))
+    def _narrow(
+        self, points: Array, starts: Rigid, rounds: tuple[Round, ...], deviations: Array | None = None
+    ) -> Candidates:
+        zeros = namespace(points).zeros((len(starts.rotation), 1), dtype=np.float32)
+        found = Candidates(starts, zeros[:, :0] if deviations is None else deviations, zeros[:, 0])
         for number, step in enumerate(rounds):
             found = _distinct(found, points, step.poses) if number else found
             found = self._descend(points[: step.points], found, step)

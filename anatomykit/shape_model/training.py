@@ -20,6 +20,7 @@ _SIZE_RATIO_LIMIT = 5
 _SMALLEST_COMMON_PART = 0.08
 #: Ends within this share of the size of the fullest bone's cut nothing off, and may be flat by nature.
 _SAME_END = 0.06
+_RAGGED = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +93,24 @@ def _is_corresponded(meshes: Sequence[Mesh], settings: BuildSettings) -> bool:
 
 def _common_part(bones: list[Bone], progress: Progress) -> TrainingSet:
     """All are placed on the fullest, at its scale, and each is then cut wherever any of them was."""
-    reference = Reference(max(bones, key=lambda bone: (not bone.cuts, bone.mesh.size)).mesh)
-    has_whole = not all(bone.cuts for bone in bones)
-    are_whole = [has_whole and not bone.cuts for bone in bones]
-    frames = [each.frame for each in place_all(reference, [bone.mesh for bone in bones], are_whole, progress)[0]]
-    planes = tuple(
+    reference = Reference(max((bone.mesh for bone in bones), key=lambda mesh: mesh.size))
+    frames = [each.frame for each in place_all(reference, [bone.mesh for bone in bones], progress, are_whole=False)[0]]
+    planes = [
         Plane(frame.inward(cut.point), cut.normal @ frame.axes)
         for frame, bone in zip(frames, bones, strict=True)
         for cut in bone.cuts
-    )
+    ]
     shape = reference.shape
-    beyond = np.max([plane.heights(shape.face_centres) for plane in planes], axis=0)
-    if beyond.max() < _SAME_END:
+    if max(plane.heights(shape.vertices).max() for plane in planes) < _SAME_END:
         return TrainingSet(tuple(bone.closed for bone in bones))
-    kept_share = float(shape.face_areas[beyond < 0].sum())
+    # An end that was too ragged to be detected still limits the common part.
+    for frame, bone in zip(frames, bones, strict=True):
+        placed = frame.inward(bone.mesh.vertices)
+        for number, (point, normal) in enumerate(planes):
+            if not bone.cuts and (short := float(planes[number].heights(placed).max()) - _RAGGED) < 0:
+                planes[number] = Plane(point + short * normal, normal)
+    is_kept = np.max([plane.heights(shape.face_centres) for plane in planes], axis=0) < 0
+    kept_share = float(shape.face_areas[is_kept].sum())
     cut = tuple(number for number, bone in enumerate(bones) if bone.cuts)
     if kept_share < _SMALLEST_COMMON_PART:
         names = ", ".join(bones[number].mesh.name or f"mesh {number + 1}" for number in cut)

@@ -37,7 +37,7 @@ _LEVELS = (
     _Level(0.04, 60, 0.2, 0.4),
     _Level(0.016, 150, 0.1, 0.15),
 )
-_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.3, 0.03, 0.01
+_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.3, 0.06, 0.01
 _MOST_MODES, _MOST_LOCAL_MODES = 40, 20
 #: The smooth terms' strength is averaged over this reach, and this share of it is spread evenly.
 _STRENGTH_REACH, _EVEN_SHARE = 0.05, 0.1

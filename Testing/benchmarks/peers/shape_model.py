@@ -15,6 +15,7 @@ from anatomykit.shape_model.poses import rms_radius
 from anatomykit.shape_model.statistics import align_shapes, principal_components
 
 POINTS = 2000
+ATLAS = {"with_scale": False, "outlier_weight": 0.05, "adaptive_mixing": 1.0}
 #: For shapes of RMS radius 1. With the library's own tolerance and first variance, the template shrinks to a rod.
 DRIFT = {
     "beta": 0.3,
@@ -51,10 +52,8 @@ def fit(model, points, output):
         mean, faces, modes, variances = (stored[key] for key in ("mean", "faces", "modes", "variances"))
     cloud, frame = read_polymesh(points)
     target = cloud.points.astype(float)
-    start = rustcpd.pose_initialize(mean, target, modes, variances, with_scale=False, translation_anchor_count=8)
-    found = rustcpd.register_atlas(
-        target, mean, modes, variances, initial_state=start.state, with_scale=False, outlier_weight=0.05, normalize=True
-    )
+    start = rustcpd.pose_initialize(mean, target, modes, variances, translation_anchor_count=8, **ATLAS)
+    found = rustcpd.register_atlas(target, mean, modes, variances, initial_state=start.state, **ATLAS)
     write_polymesh(output, PolyMesh.of_mesh(Mesh(found.points, faces)), frame)
 
 

@@ -232,11 +232,11 @@ def main():
     report_cuts(FOLDS)
     if arguments.published:
         print("People s11 to s13, published method, no femur mirrored")
-        report_cases(ours("published"), FOLDS[-1:], 2)
+        report_cases(ours("published"), FOLDS[-1:], 1)
     if arguments.peer:
         print("People s11 to s13, rustcpd, no femur mirrored")
         with tempfile.TemporaryDirectory() as folder:
-            report_cases(peer(Path(folder)), FOLDS[-1:], 2)
+            report_cases(peer(Path(folder)), FOLDS[-1:], 1)
 
 
 if __name__ == "__main__":
