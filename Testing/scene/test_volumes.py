@@ -122,6 +122,10 @@ def test_a_surface_faces_outward_whichever_hand_its_grid_has(scene, handedness):
         outward = surface.points - surface.points.mean(axis=0)
         assert np.linalg.det(mesh.vertices[mesh.faces]).sum() / 6 == pytest.approx(4 / 3 * np.pi * 8**3, rel=0.1)
         assert (np.sum(surface.point_data[NORMALS] * outward, axis=1) > 0).all()
+    # Surface nets, a choice in Segment Editor, give quadrilaterals.
+    source.RemoveClosedSurfaceRepresentation()
+    source.GetSegmentation().SetConversionParameter("Conversion method", "1")
+    assert read_mesh(source).volume == pytest.approx(4 / 3 * np.pi * 8**3, rel=0.15)
 
 
 @pytest.mark.parametrize(("dtype", "highest"), [(np.int64, 5), (np.uint64, 5), (np.int64, 2**40)])

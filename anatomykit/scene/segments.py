@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkPolyData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkFiltersCore import vtkReverseSense
 
 from anatomykit.errors import InputError
+from anatomykit.files.polydata import from_polydata
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.plane import is_single_slice
 from anatomykit.scene.display import category_colours
@@ -126,9 +126,7 @@ def _surface(segment: Any, name: str) -> vtkPolyData:
 
 def _outward(surface: vtkPolyData) -> vtkPolyData:
     """Slicer draws the surface of a left-handed grid inside out."""
-    points = vtk_to_numpy(surface.GetPoints().GetData()).astype(np.float64)
-    triangles = vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
-    if np.linalg.det((points - points[0])[triangles]).sum() >= 0:
+    if from_polydata(surface, "").triangles()[0].volume >= 0:
         return surface
     reverser = vtkReverseSense()
     reverser.SetInputData(surface)
