@@ -10,6 +10,7 @@ from anatomykit.files.formats import data_files
 from anatomykit.files.polymeshes import write_polymesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.scene.archives import read_archive
+from anatomykit.scene.models import read_polymesh
 from anatomykit.scene.volumes import read_image, read_mask
 from support.file_samples import save_series
 
@@ -99,3 +100,18 @@ def test_a_training_folder_gives_the_named_segment_of_each_file(shell, toy, toy_
     exec(shell.clipboard, names := {})
     for result in toy.result("gather"), names["result"]:
         np.testing.assert_allclose(read_archive(result.node)["centres"], [[-3.5, -3.5, 14.5]], atol=0.2)
+
+
+def test_a_table_loads_as_named_markups_where_only_markups_will_do(shell, tmp_path):
+    (tmp_path / "seeds.csv").write_text("Name;X;Y;Z\nthumb;1,5;2;3\nmissed;NA;NA;NA\npalm;4;5;6\n")
+    np.savetxt(tmp_path / "cloud.xyz", np.ones((10_001, 3)))
+    shell.answer(tmp_path / "seeds.csv", tmp_path / "cloud.xyz")
+    panel = shell.open("MeshMeanShift")
+    panel.click("split.seeds.load")
+    seeds = read_polymesh(panel.get("split.seeds"))
+    assert seeds.points.tolist() == [[-1.5, -2, 3], [-4, -5, 6]] and list(seeds.point_data["label"]) == [
+        "thumb",
+        "palm",
+    ]
+    panel.click("split.seeds.load")
+    assert panel.message("split") == "cloud.xyz: it has 10,001 points, and at most 10,000 can be marks."

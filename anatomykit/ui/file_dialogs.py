@@ -3,24 +3,35 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import qt
 import slicer
 
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
-from anatomykit.files.formats import ARCHIVE_OUTPUTS, IMAGE_INPUTS, POLYMESH_INPUTS, is_dicom, suffix_of
+from anatomykit.files.formats import ARCHIVE_OUTPUTS, IMAGE_INPUTS, POINT_TABLES, POLYMESH_INPUTS, is_dicom, suffix_of
 from anatomykit.files.outputs import check_output
 from anatomykit.scene.archives import add_archive, read_archive
 from anatomykit.scene.logic import Runner
+from anatomykit.scene.markups import add_markups
 from anatomykit.scene.models import add_model
 from anatomykit.scene.nodes import Node, Scene, users_turn
 from anatomykit.scene.segments import add_layers
 from anatomykit.scene.views import present, shot_of
 from anatomykit.scene.volumes import add_volume
 from anatomykit.scene.workspace import Workspace
-from anatomykit.ui.jobs import ARCHIVES, LABELS, MODELS, VOLUMES, Input
+from anatomykit.ui.jobs import ARCHIVES, LABELS, MARKUPS, MODELS, VOLUMES, Input
 
-_SUFFIXES = {MODELS: POLYMESH_INPUTS, VOLUMES: IMAGE_INPUTS, LABELS: IMAGE_INPUTS, ARCHIVES: ARCHIVE_OUTPUTS}
+_POINT_LISTS = (".mrk.json", ".fcsv", *POINT_TABLES)
+_SUFFIXES = {
+    MODELS: POLYMESH_INPUTS,
+    MARKUPS: _POINT_LISTS,
+    VOLUMES: IMAGE_INPUTS,
+    LABELS: IMAGE_INPUTS,
+    ARCHIVES: ARCHIVE_OUTPUTS,
+}
+#: Slicer slows to a halt on a whole cloud as markups.
+_MOST_MARKUPS = 10_000
 
 
 def suffixes_for(declared: Input) -> tuple[str, ...]:
@@ -74,6 +85,14 @@ def _read(path: Path, declared: Input) -> Callable[[Scene], Node]:
     if kinds == [MODELS] or (MODELS in kinds and suffix_of(path) not in IMAGE_INPUTS and not is_dicom(path)):
         polymesh = polymeshes.read_polymesh(path)[0]
         return lambda scene: add_model(scene, polymesh, path.name)
+    if kinds == [MARKUPS] or (MARKUPS in kinds and suffix_of(path) in _POINT_LISTS):
+        points = polymeshes.read_polymesh(path)[0]
+        if len(points.points) > _MOST_MARKUPS:
+            raise InputError(
+                f"it has {len(points.points):,} points, and at most {_MOST_MARKUPS:,} can be marks", path.name
+            )
+        placed = points.with_points(np.asarray(np.isfinite(points.points).all(axis=1)))
+        return lambda scene: add_markups(scene, placed, path.name)
     if LABELS in kinds and suffix_of(path) == ".seg.nrrd":
         layers = images.read_segmentation(path)
         return lambda scene: add_layers(scene, layers, path.name)
