@@ -2,9 +2,14 @@ import numpy as np
 import pytest
 
 from anatomykit.compute.devices import run_method
+from anatomykit.geometry.cloud import PointCloud
+from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.head import EXAMPLE_MOTION, head, head_slice, target_error
 from anatomykit.registration.register import register
 from anatomykit.registration.settings import RegistrationSettings
+from anatomykit.registration.subjects import Subject
+from anatomykit.registration.surfaces import label_surface
 from support.device import gpu_variants
 
 
@@ -19,8 +24,22 @@ def volumes():
     return head("T1", 5.0), head("T2", 5.0, EXAMPLE_MOTION)
 
 
+def masked_volumes():
+    fixed, moving = volumes()
+    return Subject(
+        fixed, mask=Image(np.ones((2, 2, 2), bool), axis_aligned(np.full(3, 90.0), np.full(3, -45.0)))
+    ), moving
+
+
+def shapes():
+    ct = head("CT", 5.0)
+    skull = ct.with_voxels(ct.voxels > 400)
+    points = apply_affine(EXAMPLE_MOTION, label_surface(skull, None).points[:3000])
+    return Subject(skull, labels=True), PointCloud(points)
+
+
 @gpu_variants
-@pytest.mark.parametrize(("pair", "method"), [(slices, "published"), (slices, "default"), (volumes, "default")])
+@pytest.mark.parametrize(("pair", "method"), [(slices, "published"), (masked_volumes, "default"), (shapes, "default")])
 def test_the_whole_job_runs_on_the_gpu_and_agrees_with_the_cpu(gpu, pair, method):
     images = pair()
     expected = run_method(register, images, RegistrationSettings(method=method, device="cpu"))

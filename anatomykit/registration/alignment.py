@@ -20,6 +20,8 @@ _SCORE_NOISE = 0.012
 _NEAR_FAVOUR = 1.04
 #: Chance hardly ever leaves a pose within this share of the radius of a peak, so that peak wins a wider contest.
 _EXACTLY, _EXACT_FAVOUR = 0.015, 1.3
+#: A search that ends faint and in doubt has found nothing, and gives no reason to leave the current pose.
+_LOST_FAVOUR = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +49,14 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     A refinement searches everywhere too, since only that can tell whether the nearest peak is the right one.
     """
     body, xp, search = pairing.body, namespace(current.rotation), Search(pairing)
-    peaks = search.from_close(current)
+    peaks = search.here(current)
     if hint is not None:
-        peaks += search.from_close(hint) + search.around(hint)
+        peaks += search.here(hint) + search.around(hint)
     if not anywhere:
         peaks += search.around(current)
-    peaks = _searched(search, body, peaks + search.first(current, progress.part(0.05, 0.25)), progress.part(0.25, 0.75))
+    peaks = _searched(search, body, peaks, current, progress.part(0.0, 0.75))
     moves = body.distances(current, peaks.poses)[0] / body.radius
-    scores = peaks.scores * xp.where(moves < _EXACTLY, _EXACT_FAVOUR, xp.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
+    scores = peaks.scores * _favours(body, peaks, moves)
     chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
     peak = peaks.poses[chosen : chosen + 1]
     pose, variance = pairing.refined(peak, float(peaks.scores[chosen]), progress.part(0.75, 1.0))
@@ -71,12 +73,13 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     )
 
 
-def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> Peaks:
+def _searched(search: Search, body: Body, peaks: Peaks, current: Rigid, progress: Progress) -> Peaks:
+    peaks += search.first(current, progress.part(0.0, 0.3))
     peaks += search.opposite(peaks.best)
     wider_searches = (
-        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.0, 0.2))),
-        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.2, 0.4))),
-        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.4, 1.0))),
+        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.3, 0.45))),
+        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.45, 0.6))),
+        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.6, 1.0))),
     )
     if _doubt(body, peaks) > _LOOK_ROUND:
         peaks += search.around(peaks.best)
@@ -91,6 +94,14 @@ def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> P
     if float(peaks.scores.max()) < _FAINT:
         peaks += search.beside(peaks.best)
     return peaks
+
+
+def _favours(body: Body, peaks: Peaks, moves: Array) -> Array:
+    """Each peak's factor for lying at the current pose, from its distance to that as a share of the radius."""
+    xp = namespace(moves)
+    if float(peaks.scores.max()) < _FAINT and _doubt(body, peaks) > _EXHAUST:
+        return xp.where(moves < _ELSEWHERE / 2, _LOST_FAVOUR, 1)
+    return xp.where(moves < _EXACTLY, _EXACT_FAVOUR, xp.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
 
 
 def _doubt(body: Body, peaks: Peaks) -> float:

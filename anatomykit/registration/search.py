@@ -14,6 +14,8 @@ from anatomykit.registration.starts import clustered_starts, look_alikes, shaken
 _MERGING = 0.15
 #: Rotations in a search of the least effort.
 _ROTATIONS = 64
+#: Starts between two chances to cancel.
+_STARTS_AT_ONCE = 320
 
 
 class Climber(Protocol):
@@ -51,6 +53,10 @@ class Search:
     def __init__(self, pairing: Pairing) -> None:
         self._pairing, self._body, self._random = pairing, pairing.body, np.random.default_rng(0)
 
+    def here(self, pose: Rigid) -> Peaks:
+        """From one pose as it is, since smoothing could lead it astray, and by way of the middle level."""
+        return self.from_close(joined(pose, self._on_middle(pose).poses))
+
     def first(self, current: Rigid, progress: Progress) -> Peaks:
         """From the current pose, the k-means poses and an even grid of rotations."""
         # A slice has so few freedoms that it can afford shifts at once, and so little evidence that it needs them.
@@ -78,18 +84,22 @@ class Search:
         return self.from_near(look_alikes(self._body, pose), 2)
 
     def from_afar(self, starts: Rigid, finalists: int, progress: Progress) -> Peaks:
-        progress("Searching for the pose", 0.0)
-        peaks = self._pairing.coarse.climb(starts, 0.15 * self._body.radius, rounds=9)
-        progress("Searching for the pose", 0.5)
-        return self.from_near(self._best(peaks, 5 * finalists), finalists)
+        batches, count, step = [], len(starts.rotation), 0.15 * self._body.radius
+        for done in range(0, count, _STARTS_AT_ONCE):
+            progress("Searching for the pose", 0.7 * done / count)
+            batches.append(self._pairing.coarse.climb(starts[done : done + _STARTS_AT_ONCE], step, rounds=9))
+        progress("Searching for the pose", 0.7)
+        return self.from_near(self._best(sum(batches[1:], batches[0]), 5 * finalists), finalists)
 
     def from_near(self, starts: Rigid, finalists: int) -> Peaks:
-        peaks = self._pairing.middle.climb(starts, 0.08 * self._body.radius, rounds=11)
-        return self.from_close(self._best(peaks, finalists))
+        return self.from_close(self._best(self._on_middle(starts), finalists))
 
     def from_close(self, starts: Rigid) -> Peaks:
         radius = self._body.radius
         return self._pairing.rescored(self._pairing.fine.climb(starts, 0.04 * radius, 14, 0.006 * radius))
+
+    def _on_middle(self, starts: Rigid) -> Peaks:
+        return self._pairing.middle.climb(starts, 0.08 * self._body.radius, rounds=11)
 
     def _spread(self, effort: int, scatter: float) -> Rigid:
         count = effort * _ROTATIONS

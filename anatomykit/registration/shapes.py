@@ -13,6 +13,8 @@ from anatomykit.registration.poses import Body, Peaks, joined, levers, zones_of
 #: The pull along a surface, against that across it. It holds landmarks and flat outlines, which have no useful normal.
 _ALONG = 0.02
 _DAMPING = 1e-3
+#: The closeness from which a point overlaps the other surface.
+_MATCHED = 0.1
 
 
 class SurfaceFit:
@@ -40,8 +42,8 @@ class SurfaceFit:
             poses = body.stepped(poses, steps)
             if settled and reach == self.reach and float(length(steps).max()) < settled:
                 break
-        agreement = self._pairs(poses, self.reach)[2].mean(axis=1)
-        return Peaks(poses, agreement, xp.ones_like(agreement))
+        closeness = self._pairs(poses, self.reach)[2]
+        return Peaks(poses, closeness.mean(axis=1), (closeness > _MATCHED).mean(axis=1))
 
     def _pairs(self, poses: Rigid, reach: float) -> tuple[Array, Array, Array]:
         """In the body's frame, each point's way to its match and that one's normal; and its closeness, from 0 to 1."""

@@ -32,7 +32,7 @@ class Case:
 
 
 def cases(seed, cut=False):
-    """One case of each kind, moved in the header or by resampling in turn. `cut` crops both images, each its own way."""
+    """One case of each kind, moved in the header or by resampling in turn. `cut` crops both images first."""
     random = np.random.default_rng(seed)
     for number, (group, name, limit, fixed, moving) in enumerate(_aligned_pairs(random)):
         if cut and group.startswith(("Slabs", "Thigh")):
