@@ -20,7 +20,7 @@ from anatomykit.parts.scorer import SCORER_FILE
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.split import split_again, split_mesh
 from anatomykit.parts.surface import clean_surface
-from anatomykit.phantoms.branches import hand
+from anatomykit.phantoms.branches import hand, vessel_tree
 from anatomykit.phantoms.implicit import ellipsoid, isosurface
 
 TETRAHEDRON = Mesh(np.vstack([np.zeros(3), np.eye(3)]), np.array([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]), "tiny")
@@ -278,3 +278,45 @@ def test_the_scorer_is_small_and_needs_no_scikit_learn():
     assert SCORER_FILE.stat().st_size < 200_000
     script = "import sys, anatomykit.parts.learned as m; m.fitted_scorer(); sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def sheet(xs, ys):
+    grid = np.stack(np.meshgrid(xs, ys, [0.0], indexing="ij"), axis=-1).reshape(-1, 3)
+    corner = np.arange(len(grid)).reshape(len(xs), len(ys))[:-1, :-1].reshape(-1, 1)
+    return Mesh(grid, (corner + np.array([0, len(ys), 1, 1, len(ys), len(ys) + 1])).reshape(-1, 3))
+
+
+def moebius_band():
+    flat = sheet(np.linspace(0, 2 * np.pi, 60), np.linspace(-0.3, 0.3, 6))
+    turn, across = flat.vertices[:, :2].T
+    reach = 1 + across * np.cos(turn / 2)
+    return flat.moved(np.column_stack([reach * np.cos(turn), reach * np.sin(turn), across * np.sin(turn / 2)]))
+
+
+def crossed_sheets():
+    flat = sheet(np.arange(-8, 9), np.arange(12))
+    return joined(flat, flat.moved(flat.vertices[:, ::-1]))
+
+
+ODD_SHAPES = {
+    "flat": sheet(np.arange(20), np.arange(20)),
+    "thread": sheet(np.arange(400), [0, 1e-3]),
+    "graded": sheet(np.geomspace(1e-3, 1e3, 40), np.geomspace(1e-3, 1e3, 40)),
+    "faces of no area": sheet([*range(12), 11 + 1e-13, *range(12, 20)], np.arange(20)),
+    "one-sided": moebius_band(),
+    "non-manifold": crossed_sheets(),
+}
+
+
+@pytest.mark.parametrize("name", ODD_SHAPES)
+def test_shapes_unlike_any_that_the_scorer_saw_still_give_the_count_asked_for(name):
+    mesh = ODD_SHAPES[name]
+    result = split(mesh, parts=4)
+    assert clean_surface(mesh).faces.pieces(result.labels[result.groundwork.body.surface.input_of_face])[0] == 4
+    assert result.areas.sum() == pytest.approx(mesh.face_areas.sum())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_vessel_tree_parts_into_its_trunk_and_branches(seed):
+    tree = vessel_tree(seed, forks=1, side_branches=seed)
+    assert parts_found(split(tree.mesh).labels, tree.labels) == len(tree.names)

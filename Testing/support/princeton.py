@@ -18,6 +18,7 @@ from anatomykit.scene.voxels import to_image_data
 from support.shared import DATA
 
 _VOXELS, _SLICE_THICKNESS = 128, 3
+_IS_SMOOTH = {"label map": True, "bare label map": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def through_label_map(drawn, voxels, thickness, smooth):
     return replace(drawn, mesh=mesh).carried_to(from_polydata(polydata, mesh.name).triangles()[0])
 
 
-def figures_of(drawn, split, takes_count=True):
+def figures_of(drawn, split, takes_count=True, label_maps=tuple(_IS_SMOOTH)):
     """How `split(mesh, count or None)`, which gives a label for each face, compares with the people."""
     automatic = in_pieces(drawn.mesh, split(drawn.mesh, None))
     figures = {"automatic": mean_rand_error(automatic, drawn.people)}
@@ -77,8 +78,8 @@ def figures_of(drawn, split, takes_count=True):
         )
     figures["overlap"] = mean_best_overlap(automatic, drawn.people, drawn.mesh.face_areas)
     figures["count error"] = abs(int(automatic.max()) + 1 - drawn.usual_count)
-    for name, smooth in ("label map", True), ("bare label map", False):
-        scanned = through_label_map(drawn, _VOXELS, _SLICE_THICKNESS, smooth)
+    for name in label_maps:
+        scanned = through_label_map(drawn, _VOXELS, _SLICE_THICKNESS, _IS_SMOOTH[name])
         figures[name] = mean_rand_error(in_pieces(scanned.mesh, split(scanned.mesh, None)), scanned.people)
     return figures
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from anatomykit.parts.isolines import sums_along
 from anatomykit.parts.patches import coarsen
-from anatomykit.parts.shells import PATCH_WIDTH, patch_widths, shells_to_cut
+from anatomykit.parts.shells import PATCH_WIDTH, patch_widths, sharpness_of, shells_to_cut
 from anatomykit.parts.surface import clean_surface
 from anatomykit.parts.survey import Survey, survey_of
 
@@ -25,7 +25,9 @@ class Lesson:
         """The lesson of a mesh's largest shell. A patch is in the part that holds most of it."""
         surface = clean_surface(drawn.mesh)
         patches = coarsen(surface.faces, patch_widths(surface.faces))
-        shell = max(shells_to_cut(patches.regions), key=lambda shell: len(shell.patches))
+        shell = max(
+            shells_to_cut(patches.regions, sharpness_of(surface.faces, patches)), key=lambda shell: len(shell.patches)
+        )
         votes = (
             sparse.coo_array((surface.faces.areas, (patches.patch_of, person[surface.input_of_face]))).toarray()
             for person in drawn.people
@@ -39,7 +41,7 @@ class Lesson:
                 beside = np.concatenate([regions.first[crossings], regions.second[crossings]])
                 distances = regions.graph.nearest_source(beside, 4 * PATCH_WIDTH)[0]
             closeness.append(np.exp(-(((distances[regions.first] + distances[regions.second]) / 2 / PATCH_WIDTH) ** 2)))
-        return cls(survey_of(regions), people, np.array(closeness, np.float32).T)
+        return cls(survey_of(shell), people, np.array(closeness, np.float32).T)
 
     def link_targets(self):
         regions = self.survey.regions

@@ -40,11 +40,13 @@ class ShellProposals:
     proposals: Proposals
 
 
-def propose_on_shells(patches: Regions, placed: Array, progress: Progress) -> tuple[ShellProposals, ...]:
-    scorer, shells, proposed = fitted_scorer(), shells_to_cut(patches), []
+def propose_on_shells(
+    patches: Regions, sharpness: Array, placed: Array, progress: Progress
+) -> tuple[ShellProposals, ...]:
+    scorer, shells, proposed = fitted_scorer(), shells_to_cut(patches, sharpness), []
     for done, shell in enumerate(shells):
         progress("Proposing cuts", done / len(shells))
-        survey, seeds = survey_of(shell.regions), np.flatnonzero(np.isin(shell.patches, placed))
+        survey, seeds = survey_of(shell), np.flatnonzero(np.isin(shell.patches, placed))
         chances = scorer.links(survey.link_features())[:, 0].astype(float)
         proposed.append(ShellProposals(shell, seeds, propose_cuts(survey, chances, scorer.loops, seeds)))
     return tuple(proposed)

@@ -6,6 +6,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import sum_by
+from anatomykit.parts.patches import Patches
 from anatomykit.parts.regions import Regions
 
 #: As a share of the root of a shell's area, which makes about 2,000 patches. The scorer is fitted to this width.
@@ -22,6 +23,7 @@ class Shell:
     regions: Regions
     patches: Array
     links: Array
+    sharpness: Array
 
 
 def patch_widths(faces: Regions) -> Array:
@@ -32,14 +34,22 @@ def patch_widths(faces: Regions) -> Array:
     return (PATCH_WIDTH * xp.sqrt(xp.maximum(areas, _FRAGMENT * areas.max())))[shell]
 
 
-def shells_to_cut(patches: Regions) -> list[Shell]:
+def sharpness_of(faces: Regions, patches: Patches) -> Array:
+    """How sharply each patch is creased and ridged, (patches, 2): detail that its one normal loses."""
+    xp, count = namespace(faces.areas), len(patches.regions)
+    amounts, kind = faces.bends**2 * faces.borders, faces.bends > 0
+    sums = sum(sum_by(2 * patches.patch_of[ends] + kind, amounts, 2 * count) for ends in (faces.first, faces.second))
+    return xp.log(0.05 + xp.reshape(sums, (count, 2)) / xp.sqrt(patches.regions.areas[:, None] + 1e-12))
+
+
+def shells_to_cut(patches: Regions, sharpness: Array) -> list[Shell]:
     count, shell = patches.shells
     areas = sum_by(shell, patches.areas, count)
     chosen = np.flatnonzero((areas >= _FRAGMENT * areas.max()) & (np.bincount(shell) >= _LEAST_PATCHES))
-    return [_alone(patches, shell == number) for number in chosen]
+    return [_alone(patches, sharpness, shell == number) for number in chosen]
 
 
-def _alone(patches: Regions, is_member: Array) -> Shell:
+def _alone(patches: Regions, sharpness: Array, is_member: Array) -> Shell:
     members, links = np.flatnonzero(is_member), np.flatnonzero(is_member[patches.first])
     first, second = (np.searchsorted(members, ends[links]) for ends in (patches.first, patches.second))
     share = patches.areas[members].sum()
@@ -50,4 +60,6 @@ def _alone(patches: Regions, is_member: Array) -> Shell:
     kites = sum_by(np.concatenate([first, second]), np.tile(borders * spans / 4, 2), len(members))
     straightness = np.minimum((areas[first] + areas[second]) / (kites[first] + kites[second] + 1e-12), 1)
     borders = np.maximum(borders * straightness, 1e-3 * PATCH_WIDTH)
-    return Shell(Regions(centres, patches.normals[members], areas, first, second, borders), members, links)
+    return Shell(
+        Regions(centres, patches.normals[members], areas, first, second, borders), members, links, sharpness[members]
+    )

@@ -19,7 +19,7 @@ from anatomykit.parts.published import PUBLISHED_PATCH_WIDTH, grown_parts
 from anatomykit.parts.regions import UNCLAIMED
 from anatomykit.parts.seeds import faces_under
 from anatomykit.parts.settings import SplitSettings
-from anatomykit.parts.shells import patch_widths
+from anatomykit.parts.shells import patch_widths, sharpness_of
 from anatomykit.report import Report
 
 #: The cut among the faces may move a boundary through the patches beside it, and those this near to them.
@@ -64,9 +64,10 @@ def split_mesh(
     patches = coarsen(surface.faces, widths, placed, progress.part(0.3, 0.55))
     proposed: tuple[ShellProposals, ...] = ()
     if not is_published:
+        sharpness = sharpness_of(surface.faces, patches)
         with host_stage("proposing cuts"):
-            regions, starts = download((patches.regions, patches.patch_of[placed]))
-            proposed = propose_on_shells(regions, starts, progress.part(0.55, 0.65))
+            regions, sharpness, starts = download((patches.regions, sharpness, patches.patch_of[placed]))
+            proposed = propose_on_shells(regions, sharpness, starts, progress.part(0.55, 0.65))
     return split_again(Groundwork(body, polygons, patches, placed, proposed), settings, progress.part(0.65, 1))
 
 

@@ -10,7 +10,7 @@ from anatomykit.compute.groups import max_by, min_by, sum_by
 from anatomykit.geometry.vectors import dot, length, unit
 from anatomykit.parts.patches import coarsen
 from anatomykit.parts.regions import Regions
-from anatomykit.parts.shells import PATCH_WIDTH
+from anatomykit.parts.shells import PATCH_WIDTH, Shell
 
 _TIP_COUNT = 14
 #: Further rounds of smoothing before each scale. The coarser ones see through the terraces of a label map.
@@ -45,7 +45,8 @@ class Survey:
         return np.concatenate([self.bends, sizes, here + there, np.abs(here - there), whole], axis=1, dtype=np.float32)
 
 
-def survey_of(regions: Regions) -> Survey:
+def survey_of(shell: Shell) -> Survey:
+    regions = shell.regions
     blur, areas = _blurring(regions), regions.areas
     tips, distances = _tips(regions)
     summed = sum_by(distances.argmin(axis=0), areas, len(tips)) @ distances
@@ -58,12 +59,17 @@ def survey_of(regions: Regions) -> Survey:
     around = [near := _blurred(blur, near, rounds) for rounds in (4, 16)]
     outwards = dot(unit(regions.centres), regions.normals)
     place = [protrusion, np.log(distances.min(axis=0) + PATCH_WIDTH), length(regions.centres), outwards]
+    sharp = np.hstack([shell.sharpness, shell.sharpness - _blurred(blur, shell.sharpness, 8)])
     extents = np.linalg.eigvalsh((regions.centres.T * areas) @ regions.centres)
     volume = abs(areas @ dot(regions.centres, regions.normals)) / 3
-    roughness = [np.abs(bends[:, 0] - bends[:, 1]).mean(), *np.minimum(bends[:, :3], 0).mean(axis=0)]
+    roughness = [
+        np.abs(bends[:, 0] - bends[:, 1]).mean(),
+        *np.minimum(bends[:, :3], 0).mean(axis=0),
+        *(areas @ shell.sharpness),
+    ]
     whole = np.array([*np.log(np.abs([*extents, volume]) + 1e-4), areas @ summed, areas @ thickness, *roughness])
     features, broad = (
-        np.column_stack([*scales, solid, *around, *place]).astype(np.float32) for scales in (shape, shape[2:])
+        np.column_stack([*scales, solid, *around, *place, sharp]).astype(np.float32) for scales in (shape, shape[2:])
     )
     traits = np.column_stack([least_bend[1], greatest_bend[1], flatness[2], clearance])
     return Survey(regions, tips, core, protrusion, thickness, bends, features, traits, broad, whole)
@@ -122,9 +128,9 @@ def _solidity(regions: Regions) -> Array:
     # One product gives the squared distance from each sample to each patch, padded by a patch's width.
     squares = np.column_stack([-2 * origins, ones[samples.sites], dot(origins, origins) + PATCH_WIDTH**2]) @ lifted
     slopes = np.column_stack([normals, np.zeros_like(origins[:, 0]), -dot(normals, origins)]) @ lifted
-    slopes /= squares
+    slopes /= np.maximum(squares, PATCH_WIDTH**2, out=squares)
     # A ball that touches a sample and passes through a patch has twice this slope as its curvature.
-    columns = [-np.log(1 - 2 * slopes.min(axis=1)), -np.log(1 + 2 * slopes.max(axis=1))]
+    columns = [-np.log1p(2 * np.abs(steepest)) for steepest in (slopes.min(axis=1), slopes.max(axis=1))]
     areas, apart = samples.regions.areas, squares.take(samples.sites, axis=1)
     vectors = sum_by(samples.patch_of, regions.normals * regions.areas[:, None], len(areas))
     moments = sum_by(samples.patch_of, dot(regions.centres, regions.normals) * regions.areas, len(areas))

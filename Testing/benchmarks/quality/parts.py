@@ -12,14 +12,8 @@ sys.path.append(str(Path(__file__).resolve().parents[2]))
 from anatomykit.parts.agreement import parts_found, rand_error
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.parts.split import split_mesh
-from anatomykit.phantoms.branches import hand
+from anatomykit.phantoms.branches import hand, vessel_tree
 from support.princeton import figures_of, mean_rand_error, print_means, read_shared, shared_paths
-
-METHODS = {
-    "Default": {},
-    "Published, parallel": {"method": "published", "form": "parallel"},
-    "Published, serial": {"method": "published", "form": "serial"},
-}
 
 
 def labels_of(mesh, count, **settings):
@@ -30,8 +24,7 @@ def one_against_the_others(people):
     return np.mean([mean_rand_error(person, np.delete(people, row, axis=0)) for row, person in enumerate(people)])
 
 
-def hand_figures(seed):
-    shape = hand(seed)
+def phantom_figures(shape):
     labels = labels_of(shape.mesh, None)
     is_exact = parts_found(labels, shape.labels) == labels.max() + 1 == len(shape.names)
     return {"automatic": rand_error(labels, shape.labels), "share with just the true parts": is_exact}
@@ -44,14 +37,20 @@ def main():
     meshes = [read_shared(path) for path in shared_paths()]
     if not meshes:
         raise SystemExit("The reference data is not at ../shared/data.")
-    for title, settings in METHODS.items():
-        print_means(title, [figures_of(drawn, functools.partial(labels_of, **settings)) for drawn in meshes])
+    print_means("Default", [figures_of(drawn, labels_of) for drawn in meshes])
+    for form in "parallel", "serial":
+        published = functools.partial(labels_of, method="published", form=form)
+        print_means(f"Published, {form}", [figures_of(drawn, published, label_maps=()) for drawn in meshes])
     print_means("One person", [{"automatic": one_against_the_others(drawn.people)} for drawn in meshes])
-    print_means("Hand phantoms", [hand_figures(seed) for seed in range(100, 120)])
+    print_means("Hand phantoms", [phantom_figures(hand(seed)) for seed in range(100, 120)])
+    print_means("Vessel phantoms", [phantom_figures(vessel_tree(seed, seed % 3, seed % 5)) for seed in range(100, 130)])
     if arguments.peer:
         from benchmarks.peers.parts import shape_diameter_labels
 
-        print_means("CGAL", [figures_of(drawn, lambda mesh, _: shape_diameter_labels(mesh), False) for drawn in meshes])
+        def peer(mesh, _count):
+            return shape_diameter_labels(mesh)
+
+        print_means("CGAL", [figures_of(drawn, peer, takes_count=False, label_maps=["label map"]) for drawn in meshes])
 
 
 if __name__ == "__main__":
