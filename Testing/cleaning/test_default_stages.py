@@ -135,6 +135,12 @@ def test_a_fringe_of_changing_colours_goes_but_as_much_contrast_everywhere_is_te
     assert (reasons_of(points, palette[random.integers(4, size=(15, 15))][*blocks.T]) == Reason.KEPT).all()
 
 
+def test_a_thin_part_of_its_own_colour_is_no_fringe():
+    plate, handle = sheet(60, 60), sheet(70, 4, (60, 20, 0))
+    colours = np.repeat(np.uint8([[200, 160, 140], [20, 20, 20]]), [len(plate), len(handle)], axis=0)
+    assert (reasons_of(np.vstack([plate, handle]), colours) == Reason.KEPT).all()
+
+
 def test_a_thinned_cloud_is_cleaned_nearly_as_well_even_without_colour(monkeypatch):
     random = np.random.default_rng(0)
     scan = scans.spoilt(unit(random.normal(size=(100_000, 3))), None, random)

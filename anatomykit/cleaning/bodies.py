@@ -12,7 +12,7 @@ from anatomykit.geometry.vectors import dot
 #: Smaller clusters have no shape to judge, so their sites are judged one by one.
 LEAST_FRAGMENT = 10
 #: Lone sites and clumps of this roughness are plain outliers. With this share of them, a scan is as dirty as any.
-_CLUMP, _DIRTY = 0.25, 0.005
+_CLUMP, _DIRTY = 0.265, 0.005
 #: A site whose radius is this many times its neighbours' stands apart from them.
 _LONELY = 1.6
 #: Sites with this many times the usual radius may be haze, which would join everything to everything.

@@ -17,6 +17,8 @@ _CONTRAST = 42.0
 _WIDESPREAD, _EXCESS = 0.06, 1.35
 #: A colour is the backdrop's if this share of the sites that have it stand out on the rim.
 _CONFINED = 0.5
+#: And they are spread over this share of the rim's extent.
+_SPREAD = 0.65
 #: Fewer sites than this, or than this share of the surface, are a mark that happens to lie on the rim.
 _LEAST_SITES, _LEAST_SHARE = 150, 0.01
 
@@ -45,13 +47,20 @@ def doubt_fringes(around: Neighbourhoods, colours: Array, kept: Array) -> tuple[
     votes = xp.zeros(len(kept))
     votes[outer] = stands_out
     confined = (colour_density(colours, votes, 6) / (colour_density(colours, kept, 6) + 1))[outer] / _CONFINED
-    explained = (stands_out & (confined > 1)).sum()
-    plain[outer] = xp.minimum(confined, all_of(explained / enough, excess) ** 4)
+    explained = outer[stands_out & (confined > 1)]
+    if len(explained):
+        # A backdrop shows all round the outline, and a thin part of its own colour in one place.
+        all_round = _extent(around.points[explained]) / _extent(around.points[rim]) / _SPREAD
+        plain[outer] = xp.minimum(confined, all_of(len(explained) / enough, excess, all_round) ** 4)
     # Where one backdrop explains the fringe, a rim of any other colour is a highlight or a mark.
-    has_backdrop = explained > stands_out.sum() / 4
+    has_backdrop = stands_out.sum() < 4 * len(explained)
     fringed = all_of(stands_out.mean() / _WIDESPREAD, stands_out.sum() / enough, excess)
     varied[outer] = xp.minimum(contrast, fringed**4) * ~has_backdrop
     return plain, varied
+
+
+def _extent(points: Array) -> Array:
+    return length(points - points.mean(axis=0)).mean()
 
 
 def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
