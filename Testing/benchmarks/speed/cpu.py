@@ -1,0 +1,93 @@
+"""The CPU part: each job's method, Logic, files and whole command, and its peer, each in a fresh process."""
+
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+from anatomykit.scene.workspace import Workspace
+from benchmarks.speed.workloads import WORKLOADS, run_command
+
+#: A job is repeated until it has had this long, at most five times, and the median is taken.
+_ENOUGH_SECONDS = 6.0
+
+
+def measure(job, size, root, with_peer):
+    row = {"job": job, "size": size, **_apart(_ours, job, size, root)}
+    if with_peer and WORKLOADS[job].peer_name:
+        row |= _apart(_theirs, job, size, root)
+    work = WORKLOADS[job](root, size)
+    return row | medians(lambda: cold_command(*work.words, *work.inputs(), "-o", work.folder / work.output))
+
+
+def cold_command(*arguments):
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "anatomykit_cli", *map(str, arguments), "--device", "cpu"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    megabytes = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+    return {"command_s": time.perf_counter() - started, "peak_mb": megabytes}
+
+
+def medians(run):
+    started, runs = time.perf_counter(), [run()]
+    while len(runs) < 5 and time.perf_counter() - started < _ENOUGH_SECONDS:
+        runs.append(run())
+    return {name: statistics.median(figures[name] for figures in runs) for name in runs[0]}
+
+
+def _apart(function, *arguments):
+    """A child inherits its parent's peak memory, so the parent does no work itself."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _ours(job, size, root):
+    small, work = (WORKLOADS[job](root, each).ready() for each in ("small", size))
+    _timed_command(small)  # Imports are no part of these times.
+    figures = {"input": work.describe(), **medians(lambda: _timed_command(work))}
+    return figures | ({"quality": work.score(work.folder / work.output)} if work.quality else {})
+
+
+def _timed_command(work):
+    """Seconds in the runner, in the Logic's verb around it, and in the command around that."""
+    seconds = dict.fromkeys(("method_s", "logic_s", "files_s"), 0.0)
+
+    def timed(name, function):
+        def call(*arguments, **keywords):
+            started = time.perf_counter()
+            answer = function(*arguments, **keywords)
+            seconds[name] += time.perf_counter() - started
+            return answer
+
+        return call
+
+    def timed_logic(workspace, logic_class, make=Workspace.logic):
+        logic = make(workspace, logic_class)
+        logic.runner = timed("method_s", logic.runner)
+        setattr(logic, work.verb, timed("logic_s", getattr(logic, work.verb)))
+        return logic
+
+    with mock.patch.object(Workspace, "logic", timed_logic):
+        timed("files_s", run_command)(*work.words, *work.inputs(), "-o", work.folder / work.output)
+    return seconds
+
+
+def _theirs(job, size, root):
+    small, work = (WORKLOADS[job](root, each).ready() for each in ("small", size))
+    work.prepare_peer()
+    output = work.folder / f"peer-{work.output}"
+
+    def run():
+        started = time.perf_counter()
+        work.run_peer(output)
+        return {"peer_s": time.perf_counter() - started}
+
+    small.run_peer(output)
+    return medians(run) | {"peer_quality": work.score_peer(output)}
