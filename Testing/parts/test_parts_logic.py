@@ -19,7 +19,7 @@ from anatomykit.geometry.image import Image
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import LABEL, PolyMesh
 from anatomykit.parts.agreement import parts_found
-from anatomykit.parts.surface import clean_surface
+from anatomykit.parts.surface import side_ends
 from anatomykit.phantoms.branches import hand
 from anatomykit.phantoms.implicit import blend, ellipsoid
 from anatomykit.scene.markups import add_markups
@@ -145,7 +145,9 @@ def test_the_parts_of_an_open_mesh_become_closed_models_and_segments_of_the_tabl
     )
     volumes, segments = 1000 * read_table(outputs.table)["Volume (ml)"], logic.makeSegments(outputs)
     solids = [read_mesh(model) for model in logic.makeModels(outputs)]
-    assert not any(clean_surface(solid).is_rim.any() for solid in solids)
+    for solid in solids:
+        sides = np.column_stack(side_ends(solid.faces))
+        assert sorted(sides.tolist()) == sorted(sides[:, ::-1].tolist())
     assert [solid.volume for solid in solids] == pytest.approx(volumes)
     assert [read_mesh(Segment(segments, name)).volume for name in outputs.names] == pytest.approx(volumes)
     assert np.vstack([solid.vertices for solid in solids]).max(axis=0) == pytest.approx(mesh.vertices.max(axis=0))

@@ -25,6 +25,9 @@ def test_the_slider_starts_from_the_count_found_and_changes_the_result_in_place(
     assert panel.figures("split")["Parts"] == "2"
     assert panel.result("split").model is first.model
     assert first.table.GetNumberOfRows() == 2
+    view = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableViewNode")
+    panel.click("split.Show_table")
+    assert view.GetTableNode() is first.table
 
     panel.click("split.Make_models")
     assert shown_models() == ["Hand Part 0", "Hand Part 1"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.graphs import connected_components
-from anatomykit.compute.groups import sum_by
+from anatomykit.compute.groups import argmin_by, sum_by
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.parts.cavities import Body
@@ -68,17 +68,32 @@ def _capped(surface: Surface, input_labels: Array, count: int) -> tuple[Array, A
     return surface.to_world(vertices), faces, labels
 
 
+def _open_sides(surface: Surface, labels: Array, count: int) -> tuple[Array, Array, Array]:
+    """The part, tail and head of each side that no side of its own part runs back along."""
+    faces, xp = surface.mesh.faces, namespace(labels)
+    cut_sides = surface.joins[:, surface.faces.crossings(labels)].ravel()
+    is_near = xp.zeros(len(surface.mesh.vertices), dtype=bool)
+    for sides in cut_sides, xp.flatnonzero(surface.is_rim):
+        is_near[faces[sides // 3, sides % 3]] = is_near[faces[sides // 3, (sides + 1) % 3]] = True
+    # Where more than two faces share an edge, only counting all their sides tells whether a part is open there.
+    rows, corners = xp.nonzero(is_near[faces] & xp.roll(is_near[faces], -1, axis=1))
+    tails, heads = faces[rows, corners], faces[rows, (corners + 1) % 3]
+    edges = xp.minimum(tails, heads) * len(is_near) + xp.maximum(tails, heads)
+    keys, key = xp.unique(edges * count + labels[rows], return_inverse=True)
+    ways = xp.where(tails < heads, 1.0, -1.0)
+    surplus = sum_by(key, ways, len(keys))
+    kept = argmin_by(key, -ways * surplus[key], len(keys))[surplus != 0]
+    return labels[rows[kept]], tails[kept], heads[kept]
+
+
 def _caps(surface: Surface, labels: Array, count: int) -> _Caps | None:
     mesh, xp = surface.mesh, namespace(labels)
-    cut_sides = surface.joins[:, surface.faces.crossings(labels)].ravel()
-    sides = xp.unique(xp.concatenate([cut_sides, xp.flatnonzero(surface.is_rim)]))
-    if len(sides) == 0:
+    parts, tails, heads = _open_sides(surface, labels, count)
+    if len(parts) == 0:
         return None
-    faces = sides // 3
-    parts, tails, heads = labels[faces], mesh.faces[faces, sides % 3], mesh.faces[faces, (sides + 1) % 3]
     corners, ends = xp.unique(xp.concatenate([tails * count + parts, heads * count + parts]), return_inverse=True)
-    loop_count, loop_of_corner = connected_components(len(corners), ends[: len(sides)], ends[len(sides) :])
-    loops, starts, stops = loop_of_corner[ends[: len(sides)]], mesh.vertices[tails], mesh.vertices[heads]
+    loop_count, loop_of_corner = connected_components(len(corners), ends[: len(parts)], ends[len(parts) :])
+    loops, starts, stops = loop_of_corner[ends[: len(parts)]], mesh.vertices[tails], mesh.vertices[heads]
     return _Caps(
         parts, loops, heads, tails, area_means(loops, length(stops - starts), (starts + stops) / 2, loop_count)
     )

@@ -1,6 +1,5 @@
 """The nodes that show a split, and the models and segments made from it."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -70,12 +69,12 @@ def shared_out(mask: Image, solids: Sequence[Mesh], progress: Progress) -> Image
         parts[voxels_inside(on_grid, shape)[places]] = part + 1
     left = parts == 0
     if left.any():
-        points = np.vstack([mask.to_world(inside[~left]), *(solid.vertices for solid in solids)])
-        owners = np.append(parts[~left], np.repeat(np.arange(len(solids)) + 1, [len(s.vertices) for s in solids]))
+        points = np.vstack([solid.vertices for solid in solids])
+        owners = np.repeat(np.arange(len(solids)) + 1, [len(solid.vertices) for solid in solids])
         parts[left] = owners[NeighbourIndex(points).nearest(mask.to_world(inside[left]))[1]]
     labels = np.zeros(mask.voxels.shape, parts.dtype)
     labels[tuple(inside.T)] = parts
-    return dataclasses.replace(mask, voxels=labels)
+    return mask.with_voxels(labels)
 
 
 def voxels_inside(solid: Mesh, shape: Array) -> Array:

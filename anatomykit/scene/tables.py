@@ -8,7 +8,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkStringArray
 
 from anatomykit.compute.arrays import Array
-from anatomykit.scene.nodes import Node, Scene, add_node
+from anatomykit.scene.nodes import Node, Scene, add_node, nodes_of_class, scene_of
 
 
 def add_table(scene: Scene, columns: Mapping[str, ArrayLike], name: str) -> Node:
@@ -31,6 +31,14 @@ def fill_table(node: Node, columns: Mapping[str, ArrayLike]) -> None:
         column.SetName(title)
         node.AddColumn(column)
     node.SetUseColumnTitleAsColumnHeader(True)
+
+
+def show_table(table: Node) -> None:
+    """Change to the layout with a table beside the 3D view, and put this one in it."""
+    for layout in nodes_of_class(scene_of(table), "vtkMRMLLayoutNode"):
+        layout.SetViewArrangement(layout.SlicerLayout3DTableView)
+    for view in nodes_of_class(scene_of(table), "vtkMRMLTableViewNode"):
+        view.SetTableNodeID(table.GetID())
 
 
 def read_table(node: Node) -> dict[str, Array]:

@@ -6,6 +6,7 @@ from typing import Any
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.scene.examples import Shot
 from anatomykit.scene.nodes import Node, nodes_in
+from anatomykit.scene.tables import show_table
 from anatomykit.ui.form import JobForm
 from anatomykit.ui.jobs import LABELS, MARKUPS, MODELS, Input, Job
 from anatomykit.ui.panel import Panel
@@ -49,5 +50,6 @@ def _extend(form: JobForm, logic: Any) -> None:
 
     form.on_settings_changed(("parts",), lambda: show(logic.resplit(form.result, form.settings().get("parts"))))
     form.on_applied(show)
+    form.add_button("Show table", "Show each part's area and volume.", lambda: show_table(form.result.table))
     form.add_button("Make models", "Add a closed model of each part.", lambda: export(logic.makeModels))
     form.add_button("Make segments", "Add a segment for each part.", lambda: export(logic.makeSegments))

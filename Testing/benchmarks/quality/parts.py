@@ -50,7 +50,8 @@ def main():
         def peer(mesh, _count):
             return shape_diameter_labels(mesh)
 
-        print_means("CGAL", [figures_of(drawn, peer, takes_count=False, label_maps=["label map"]) for drawn in meshes])
+        # CGAL ends the process on the non-manifold edges that surfaces of label maps have.
+        print_means("CGAL", [figures_of(drawn, peer, takes_count=False, label_maps=()) for drawn in meshes])
 
 
 if __name__ == "__main__":
