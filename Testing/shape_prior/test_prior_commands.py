@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from anatomykit.geometry.plane import flattened
 from anatomykit_cli import main
 from support.organs import learnt, scan, training_masks
 from support.scenes import moved, restored, rigid_matrix
-from support.shared import DATA, needs_shared_data
+from support.shared import CHECKOUT, DATA, needs_shared_data
 
 
 def write(path, image):
@@ -92,3 +93,17 @@ def test_the_published_method_segments_real_liver_slices(tmp_path):
         overlaps.append(overlap(tmp_path / image.name, str(image).replace("_image", "_label")))
     assert len(overlaps) == 12
     assert np.mean(overlaps) > 0.85
+
+
+def test_the_manuals_batch_script_segments_a_folder(tmp_path, monkeypatch, capsys):
+    (script,) = re.findall(
+        r"```python\n(.*?)```", (CHECKOUT / "docs/KPCASegmentation.md").read_text("utf-8"), re.DOTALL
+    )
+    monkeypatch.chdir(tmp_path)
+    write_archive(tmp_path / "kidney.npz", learnt(2).prior.to_archive())
+    for folder in ("scans", "labels"):
+        (tmp_path / folder).mkdir()
+    write(tmp_path / "scans" / "first.nrrd", scan(30, 2).image)
+    exec(script, {})
+    assert "first.nrrd" in capsys.readouterr().out
+    assert overlap(tmp_path / "labels" / "first.nrrd", write(tmp_path / "truth.nrrd", scan(30, 2).truth)) > 0.95

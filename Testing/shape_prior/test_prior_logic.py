@@ -59,7 +59,7 @@ def test_the_outputs_are_named_and_shown_and_the_inputs_untouched(scene, dimensi
     images = [add_volume(scene, scan(seed, dimension).image, "Training scan") for seed in range(5)]
     inputs = [*labels, *images, add_volume(scene, case.image, "Scan"), add_labels(scene, scan(1, dimension).truth)]
     before = [fingerprint(node) for node in inputs]
-    prior = logic.train(labels, images, effort=0.05).prior
+    prior = logic.train(labels, images, method="published").prior
     stored = fingerprint(prior)
     output = logic.segment(prior, *inputs[-2:]).segmentation
     assert [fingerprint(node) for node in (*inputs, prior)] == [*before, stored]

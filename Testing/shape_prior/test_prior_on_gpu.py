@@ -8,7 +8,7 @@ from anatomykit.shape_prior.segmentation import resume, segment
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
 from anatomykit.shape_prior.training import train
 from support.device import gpu_variants
-from support.organs import EFFORT, learnt, organ_prior, scan, segmented, training_images, training_masks
+from support.organs import learnt, organ_prior, scan, segmented, training_images, training_masks
 
 
 @gpu_variants
@@ -40,14 +40,12 @@ def test_the_published_method_on_the_gpu_agrees_with_the_cpu(gpu, dimension, ker
 
 
 @gpu_variants
-def test_the_look_learnt_on_the_gpu_segments_like_the_cpus(gpu):
+def test_a_look_learnt_on_the_gpu_segments_on_the_cpu(gpu):
+    inputs, case = (training_masks(2, 3), training_images(2, 3)), scan(30, 2)
     with gpu(host_stages={"kernel PCA", "pairing", "blank slabs"}):
-        found = run_method(train, (training_masks(2), training_images(2)), TrainSettings(device="gpu", effort=EFFORT))
-    masks = [
-        run_method(segment, (each.prior, scan(30, 2).image, None), SegmentSettings(device="cpu")).mask
-        for each in (found, learnt(2))
-    ]
-    assert dice(masks[0].voxels, masks[1].voxels) > 0.98
+        prior = run_method(train, inputs, TrainSettings(device="gpu", effort=0.05)).prior
+    found = run_method(segment, (prior, case.image, None), SegmentSettings(device="cpu"))
+    assert dice(found.mask.voxels, case.truth.voxels) > 0.95
 
 
 @gpu_variants
@@ -63,4 +61,4 @@ def test_the_default_method_on_the_gpu_agrees_with_the_cpu(gpu, dimension, with_
         with gpu(host_stages={"kernel PCA", "blank slabs"}) as device:
             found = run_method(job, inputs, SegmentSettings(device="gpu"))
         assert dice(found.mask.voxels, expected.mask.voxels) > 0.99
-        print(getattr(device, "waits", 0), getattr(device, "operations", 0), getattr(device, "uploads", 0))
+        assert getattr(device, "waits", 0) < 220

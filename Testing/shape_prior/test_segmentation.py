@@ -46,12 +46,12 @@ def test_plain_chan_vese_finds_an_undamaged_organ(dimension):
 
 @both_dimensions
 @both_methods
-def test_a_clean_scan_gives_the_organs_size_and_no_warning(dimension, method):
-    case = scan(32, dimension)
-    result = segmented(case.image, dimension, method=method)
-    size = result.figures["area_mm2"] if dimension == 2 else 1000 * result.figures["volume_ml"]
-    assert size == pytest.approx(case.truth.voxels.sum() * case.truth.voxel_volume, rel=0.05)
-    assert result.warnings == ()
+def test_clean_scans_give_the_organs_size_and_no_warning(dimension, method):
+    cases = [scan(seed, dimension) for seed in (30, 31, 32)]
+    results = [segmented(case.image, dimension, method=method) for case in cases]
+    size = sum(each.figures["area_mm2"] if dimension == 2 else 1000 * each.figures["volume_ml"] for each in results)
+    assert size == pytest.approx(sum(case.truth.voxels.sum() * case.truth.voxel_volume for case in cases), rel=0.05)
+    assert {result.warnings for result in results} == {()}
 
 
 @both_dimensions

@@ -10,12 +10,12 @@ from anatomykit.geometry.image import Image, axis_aligned
 from anatomykit.geometry.plane import as_axial_slice
 from anatomykit.geometry.rigid import rotations_by
 from anatomykit.phantoms.organ import OrganScan, organ_scan
-from anatomykit.shape_prior.grids import redistanced
 from anatomykit.shape_prior.kernel_pca import ShapeSpace
 from anatomykit.shape_prior.segmentation import segment
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
 from anatomykit.shape_prior.settling import KEPT_VARIANCE
 from anatomykit.shape_prior.training import train
+from anatomykit.shape_prior.tuning import cut_short
 
 SPACING = {2: 1.5, 3: 4.0}
 EFFORT = 0.1
@@ -89,11 +89,8 @@ def restoration_overlaps(prior):
     """Mean Dice of each shape with its pre-image from the others: whole, and with a third of it cut away."""
     shapes, overlaps = prior.coarse[1], {}
     for index, shape in enumerate(shapes):
-        others, places = np.delete(shapes, index, axis=0), np.indices(shape.shape)[index % shape.ndim]
-        probes = {
-            "whole": shape,
-            "cut": redistanced(np.where(places < np.quantile(places[shape < 0], 1 / 3), 1, shape)),
-        }
+        others = np.delete(shapes, index, axis=0)
+        probes = {"whole": shape, "cut": cut_short(shape, (index + 1) % shape.ndim)}
         spaces = {
             "kernel": ShapeSpace(others, "gaussian", prior.kernel_width, prior.neighbours, KEPT_VARIANCE),
             "linear": ShapeSpace(others, "linear", 1),

@@ -16,7 +16,7 @@ from anatomykit.shape_prior.pose import Pose, unturned_pose
 Random = np.random.Generator
 _DAMAGED_SHARE = 0.3
 #: Standard deviations: of the warp in sizes, of the turn in radians, and of the skew.
-_BEND, _TURN, _SKEW = 0.08, 0.13, 0.06
+_BEND, _TURN, _SKEW = 0.1, 0.13, 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Example:
 
 def jittered(pose: Pose, random: Random) -> Pose:
     """A pose as the search might give it. Its rotation is also skewed, which stands for another body's proportions."""
-    dimension, slip = len(pose.centre), random.uniform(0.03, 0.17)
+    dimension, slip = len(pose.centre), random.uniform(0.03, 0.2)
     turn = rotations_by(random.normal(0, _TURN, 1 if dimension == 2 else 3))
     rotation = pose.rotation @ turn @ (np.eye(dimension) + random.normal(0, _SKEW, (dimension, dimension)))
     centre = pose.centre + pose.size * random.normal(0, slip, dimension)
@@ -73,7 +73,7 @@ def spoilt(example: Example, noise: Array, random: Random) -> Image:
     grey = grey + random.normal(0, 0.1) * example.truth.voxels + random.normal(0, 0.12) * xp.abs(grey)
     grey = grey + random.uniform(0, 0.4) * _waves(image, 0.7 * pose.size, random) * (grey - grey.min()).clip(0, 1.5)
     for _ in range(random.integers(6)):
-        grey += random.normal(0, 0.6) * _blob(axes, random) * example.truth.voxels
+        grey += random.normal(0, 0.5) * _blob(axes, random) * example.truth.voxels
     level = random.uniform(0, 0.1)
     if random.random() < _DAMAGED_SHARE:
         level, darkest = random.uniform(0.05, 0.45), float(image.voxels.min())
@@ -86,7 +86,8 @@ def spoilt(example: Example, noise: Array, random: Random) -> Image:
 def _coordinates(image: Image, pose: Pose) -> list[Array]:
     """For each array axis, how many sizes its voxels lie from the organ's centre, ready to broadcast."""
     xp, sides = namespace(image.voxels), image.spacing / pose.size
-    triples = zip(np.indices(image.voxels.shape, sparse=True), image.to_index(pose.centre), sides, strict=True)
+    grids: tuple[Array, ...] = np.indices(image.voxels.shape, sparse=True)
+    triples = zip(grids, image.to_index(pose.centre), sides, strict=True)
     return [xp.asarray((indices - middle) * side, dtype=xp.float32) for indices, middle, side in triples]
 
 

@@ -23,11 +23,11 @@ from anatomykit.shape_prior.settings import SegmentSettings
 from anatomykit.shape_prior.settling import Likely, ShapeTerm
 
 #: Shares of the usual correlation, under which the organ is taken to be absent, or its look to be odd.
-_ABSENT, _ODD = 0.6, 0.75
+_ABSENT, _ABSENT_IF_DOUBTED, _ODD = 0.55, 0.82, 0.75
+_ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
 _BRIGHTNESS_SLACK = 0.15
-_LEAST_AGREEMENT = 0.85
 _UNLIKE_DICE = 0.78
-_FAINT_EDGES = 0.35
+_FAINT_SEPARATION = 0.7
 #: An edit sways the contour for about this many sizes round it, with this much log-odds.
 _EDIT_REACH, _EDIT_PULL = 0.06, 4 * CERTAIN
 
@@ -37,9 +37,9 @@ def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettin
     mark = None if init is None else cropped(init)
     guide = None if mark is None else unturned_pose(mark)
     if prior.look is None:
-        fit = by_shape(prior, scan, guide, progress.part(0, 0.6))
-        belief, region = unlearnt.evolved(prior, shape, scan, fit.pose, progress.part(0.6, 0.9))
-        figures, doubts = {"edge_score": fit.score}, {FAINT: fit.score < _FAINT_EDGES}
+        pose = by_shape(prior, scan, guide, progress.part(0, 0.6))
+        belief, region, separation = unlearnt.evolved(prior, shape, scan, pose, progress.part(0.6, 0.9))
+        figures, doubts = {"histogram_separation": separation}, {FAINT: separation < _FAINT_SEPARATION}
         likely = shape.likely(belief)
     else:
         found = recognise(prior, prior.look, scan, guide, progress.part(0, 0.9))
@@ -88,18 +88,18 @@ def _look_doubts(
     look: Look, found: Recognition, scan: Image, *, is_guided: bool
 ) -> tuple[dict[str, float], dict[str, bool]]:
     likeness, belief = found.correlation / max(look.correlation, 0.1), found.belief
-    if not is_guided and (likeness < _ABSENT or (found.presence < 0 and likeness < _ODD)):
-        raise NotFound(scan.name)
     level = brightness(belief.odds.with_voxels(like(scan, belief.odds)), belief.mask.voxels, belief.pose.size)
-    darkest, brightest = look.brightness
-    return {"likeness_to_training_percent": 100 * likeness, "classifier_agreement": found.agreement}, {
-        "This does not look like the organ in the training images; it may be absent.": found.presence < 0
-        or likeness < _ODD,
-        "The organ's contrast is not the one that was trained on.": not (
-            darkest - _BRIGHTNESS_SLACK <= level <= brightest + _BRIGHTNESS_SLACK
-        ),
+    is_other_contrast = not look.brightness[0] - _BRIGHTNESS_SLACK <= level <= look.brightness[1] + _BRIGHTNESS_SLACK
+    is_doubted = is_other_contrast or found.presence < 0 or found.agreement < _ABSENT_AGREEMENT
+    if not is_guided and likeness < (_ABSENT_IF_DOUBTED if is_doubted else _ABSENT):
+        raise NotFound(scan.name)
+    is_odd = found.presence < 1 or likeness < _ODD
+    doubts = {
+        "This does not look like the organ in the training images; it may be absent.": is_odd,
+        "The organ's contrast is not the one that was trained on.": is_other_contrast,
         "The classifiers disagree about the outline; check it.": found.agreement < _LEAST_AGREEMENT,
     }
+    return {"likeness_to_training_percent": 100 * likeness, "classifier_agreement": found.agreement}, doubts
 
 
 def _without_strays(belief: Belief, likely: Likely) -> Belief:

@@ -18,17 +18,18 @@ _POINTS_ACROSS = {2: 24, 3: 12}
 def working_copy(image: Image, side: float) -> Image:
     """The image `coarsened`, as float32, with its gaps filled."""
     scan = coarsened(image, side)
-    xp, voxels = namespace(scan.voxels), scan.voxels.astype(np.float32)
-    unknown = ~xp.isfinite(voxels)
-    if bool(unknown.any()) and not bool(unknown.all()):
+    xp, voxels = namespace(scan.voxels), scan.voxels.astype(np.float32, copy=False)
+    if image.voxels.dtype.kind == "f" and 0 < int(xp.count_nonzero(unknown := ~xp.isfinite(voxels))) < voxels.size:
         nearest = ndimage_for(voxels).distance_transform_edt(unknown, return_distances=False, return_indices=True)
         voxels = voxels[tuple(nearest)]
-    if not float(voxels.max()) > float(voxels.min()):
+    if not 0 < float(voxels.max()) - float(voxels.min()) < np.inf:
         raise InputError("it is blank", image.name)
     scan = scan.with_voxels(voxels)
     for axis in range(scan.ndim):
-        planes = voxels.swapaxes(0, axis)
-        for before, after in _blank_slabs(_planes(scan, axis)):
+        if slabs := _blank_slabs(_planes(scan, axis)):
+            scan = scan.with_voxels(scan.voxels.copy())
+        planes = scan.voxels.swapaxes(0, axis)
+        for before, after in slabs:
             shares = xp.linspace(0, 1, after - before + 1, dtype=xp.float32).reshape(-1, *[1] * (scan.ndim - 1))
             planes[before : after + 1] = (1 - shares) * planes[before] + shares * planes[after]
     return scan

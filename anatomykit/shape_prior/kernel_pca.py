@@ -11,7 +11,7 @@ from anatomykit.compute.arrays import Array, download, host_stage, namespace
 
 KEPT_VARIANCE = 0.99
 NEIGHBOURS = 10
-#: A linear model has no neighbours to hold it, so each component is kept within this many standard deviations.
+#: Each component is kept within this many standard deviations. Nothing else holds a linear or a wide kernel.
 _MOST_DEVIATIONS = 3
 
 
@@ -61,10 +61,10 @@ class KernelPca:
 
     def preimage(self, scores: Array, neighbours: int = NEIGHBOURS) -> Array:
         """Weights on the training shapes, summing to 1, of the shape that best has these components."""
+        limits = _MOST_DEVIATIONS * self._deviations
+        weights = self._axes @ np.clip(scores, -limits, limits) + 1 / len(self._gram)
         if self.kernel.name == "linear":
-            limits = _MOST_DEVIATIONS * self._deviations
-            return self._axes @ np.clip(scores, -limits, limits) + 1 / len(self._gram)
-        weights = self._axes @ scores + 1 / len(self._gram)
+            return weights
         values = self._values @ weights
         squared = self.kernel.squared_distances(values, float(weights @ values), self._squares)
         near = np.argsort(squared, kind="stable")[:neighbours]

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def corners_of(low: Array, high: Array) -> Array:
 def occupied_range(mask: Image) -> tuple[Array, Array]:
     """The first and last index, on the host, of the box round a mask's voxels, or of the whole grid if it has none."""
     xp, axes = namespace(mask.voxels), range(mask.ndim)
-    occupied = [mask.voxels.any(axis=tuple(set(axes) - {axis})).view(np.uint8) for axis in axes]
+    occupied: list[Any] = [mask.voxels.any(axis=tuple(set(axes) - {axis})).view(np.uint8) for axis in axes]
     first, beyond = download(xp.stack([xp.stack([rows.argmax(), rows[::-1].argmax()]) for rows in occupied])).T
     return first, np.array(mask.voxels.shape) - 1 - beyond
 
@@ -54,7 +55,7 @@ def regridded(image: Image, affine: Array, shape: tuple[int, ...]) -> Image:
         is_copy = stop - first == count and np.trace(weights) > 0.9999 * weights.sum()
         matrices.append(None if is_copy else _unit_rows(weights))
         voxels = voxels[(slice(None),) * axis + (slice(first, stop),)]
-    return Image(_along_axes(voxels.astype(np.float32), matrices), affine, image.name)
+    return Image(_along_axes(voxels.astype(np.float32, order="C"), matrices), affine, image.name)
 
 
 def like(image: Image, grid: Image) -> Array:

@@ -96,7 +96,7 @@ def learn(
         part = progress.part(stage / STAGES, (stage + 1) / STAGES)
         found = map_on_cores(functools.partial(lessons_from, stage=stage, part=part.part(0, 0.6)), views, noise)
         lessons = [lesson for group in found for lesson in group]
-        teams.append(_team(lessons, max(folds) + 1, int(_STEPS * effort**0.4), part.part(0.6, 1)))
+        teams.append(_team(lessons, max(folds) + 1, int(_STEPS * effort**0.5), part.part(0.6, 1)))
     return tuple(zip(*teams, strict=True))
 
 

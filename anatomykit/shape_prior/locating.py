@@ -9,7 +9,7 @@ from anatomykit.compute.progress import Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.vectors import length
-from anatomykit.shape_prior.edge_fit import EdgeFit, on_edges
+from anatomykit.shape_prior.edge_fit import on_edges
 from anatomykit.shape_prior.grids import centre_of
 from anatomykit.shape_prior.pose import Pose
 from anatomykit.shape_prior.prior import Look, Prior
@@ -55,7 +55,7 @@ def by_appearance(prior: Prior, look: Look, scan: Image, guide: Pose | None, pro
     return _distinct(list(map(Candidate, poses, closely, scores.tolist())), prior)
 
 
-def by_shape(prior: Prior, scan: Image, guide: Pose | None, progress: Progress) -> EdgeFit:
+def by_shape(prior: Prior, scan: Image, guide: Pose | None, progress: Progress) -> Pose:
     """The pose for a prior without images, from where the scan looks like the mean shape, bright or dark."""
     usual, place = prior.usual_size, centre_of(scan) + prior.usual_offset
     image, distances = relief(scan, usual), surroundings(prior.mean_shape, _SHAPE_ALONE)
@@ -75,7 +75,7 @@ def by_shape(prior: Prior, scan: Image, guide: Pose | None, progress: Progress) 
     fits = map_on_cores(lambda start: on_edges(prior, scan, start, evenness=0.5), starts, scan.voxels)
     best = fits[int(np.argmax([fit.score for fit in fits] - penalty.of([fit.pose for fit in fits])))]
     # Evenness shrinks the fit a little, and an organ that is the brightest or darkest thing around does not need it.
-    return on_edges(prior, scan, best.pose, evenness=0) if best.one_sign > _ONE_SIGN else best
+    return on_edges(prior, scan, best.pose, evenness=0).pose if best.one_sign > _ONE_SIGN else best.pose
 
 
 def _guided_size(prior: Prior, guide: Pose) -> float:

@@ -13,8 +13,10 @@ from anatomykit.geometry.vectors import length
 from anatomykit.shape_prior.grids import covers, cropped
 from anatomykit.shape_prior.pose import outline_with_normals, unturned_pose
 
-#: A pair is wrong if its fit is under this share of the label's fit to another image, or of the other pairs' median.
-_OF_ANOTHER, _OF_THE_USUAL = 0.6, 0.25
+#: A pair is wrong if its fit is under this share of the label's fit to another image, or of the usual fit.
+_OF_ANOTHER, _OF_THE_USUAL = 0.7, 0.45
+#: Two pairs are swapped if exchanging their images makes the sum of their fits this many times as large.
+_SWAP_GAIN = 1.06
 #: Fits under this are chance.
 _CHANCE = 0.15
 
@@ -22,11 +24,15 @@ _CHANCE = 0.15
 def check_pairs(masks: Sequence[Image], images: Sequence[Image], progress: Progress) -> None:
     fits = edge_fits(masks, images, progress)
     own, usual = np.diag(fits), float(np.median(np.diag(fits)))
-    for index in np.argsort(own - fits.max(axis=1)).tolist():
-        best, paired = int(fits[index].argmax()), f"{images[index].name}, the image paired with it"
-        if fits[index, best] > _CHANCE and own[index] < _OF_ANOTHER * fits[index, best]:
-            cause = f"its outline follows {images[best].name} and not {paired}; give the images in the labels' order"
-            raise InputError(cause, masks[index].name)
+    is_better = (_OF_ANOTHER * fits > own[:, None]) | (fits + fits.T > _SWAP_GAIN * (own[:, None] + own))
+    gains = np.where(is_better & (fits > _CHANCE), fits - own[:, None], 0)
+    if gains.max() > 0:
+        label, better = divmod(int(gains.argmax()), len(images))
+        raise InputError(
+            f"its outline follows {images[better].name} and not {images[label].name}, the image paired with it; "
+            "give the images in the labels' order",
+            masks[label].name,
+        )
     for index, (mask, image) in enumerate(zip(masks, images, strict=True)):
         if not covers(image, unturned_pose(cropped(mask)).centre):
             raise InputError(f"its label lies outside {image.name}, the image paired with it", mask.name)

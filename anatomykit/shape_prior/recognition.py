@@ -59,7 +59,7 @@ def recognise(prior: Prior, look: Look, scan: Image, guide: Pose | None, progres
     starts: list[Pose | Belief] = [
         pose.turned(pose.rotation @ turn) for turn in rotations_by(wobbles - wobbles.mean(axis=0))
     ]
-    presences = []
+    presences: list[float] = []
     for stage in range(STAGES):
         progress(_STAGE, 0.4 + 0.6 * stage / STAGES)
         work = [(start, stage, chain[stage]) for start, chain in zip(starts, look.chains, strict=True)]

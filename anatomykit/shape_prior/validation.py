@@ -27,6 +27,7 @@ from anatomykit.shape_prior.settling import ShapeTerm
 _WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.5)
 _BIASES = tuple(step / 10 for step in range(-6, 7))
 _MOST_TRIED = 36
+_CASES_FOR_HALF_BELIEF = 15
 #: In sizes: how much of the scan is kept round an organ, and how far from it a decoy must lie.
 _KEPT_AROUND, _DECOY_GAP = 0.9, 0.55
 
@@ -66,7 +67,8 @@ def with_look(
         try:
             likely = terms[fold].likely(found.belief)
         except NotFound:
-            return found.correlation, *np.zeros((2, len(_WEIGHTS), len(_BIASES)))
+            nothing = np.zeros((len(_WEIGHTS), len(_BIASES)))
+            return found.correlation, nothing, nothing
         grid = found.belief.odds
         truth = _shares(masks[index], grid) > 0.5
         rests = xp.stack([terms[fold].rest(grid.voxels, likely, weight).odds.voxels.ravel() for weight in _WEIGHTS])
@@ -80,12 +82,14 @@ def with_look(
     correlations, overlaps, volumes = map(np.array, zip(*map_on_cores(trial, tried, near), strict=True))
     # A case that was missed outright says nothing about where the boundary lies.
     best = overlaps.max(axis=(1, 2))
-    found = best >= 0.8 * np.median(best)
-    biases = np.abs(np.median(volumes[found], axis=0) - 1).argmin(axis=1)
+    found = best >= 0.9 * np.median(best)
+    biases = np.abs(volumes[found].mean(axis=0) - 1).argmin(axis=1)
     calibrated = overlaps[:, np.arange(len(_WEIGHTS)), biases]
     weight = int(calibrated[found].mean(axis=0).argmax())
     levels = [brightness(each.grey, each.truth.voxels > 0.5, each.pose.size) for each in examples]
-    calibration = _BIASES[biases[weight]], float(np.median(correlations)), (min(levels), max(levels))
+    # Few cases say little about a bias, so it is believed in proportion to their number.
+    bias = _BIASES[biases[weight]] * float(found.sum() / (found.sum() + _CASES_FOR_HALF_BELIEF))
+    calibration = bias, float(np.median(correlations)), (min(levels), max(levels))
     look = Look(near.mean(axis=0), far.mean(axis=0), chains, *calibration)
     scores = dict(zip(tried, calibrated[:, weight].tolist(), strict=True))
     return dataclasses.replace(prior, look=look, weight=_WEIGHTS[weight]), scores
