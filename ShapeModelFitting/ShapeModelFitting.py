@@ -16,11 +16,19 @@ import numpy as np
 from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.polymesh import LABEL, PolyMesh
+from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.report import Report
 from anatomykit.scene import archives, markups, models, plots, tables
+from anatomykit.scene.bones import read_bone
 from anatomykit.scene.examples import Demonstration, Shot
-from anatomykit.scene.fitted_shapes import RECONSTRUCTED, Anchor, FitNodes, add_landmarks
+from anatomykit.scene.fitted_shapes import (
+    INSTANCE_REFERENCE,
+    MEAN_REFERENCE,
+    RECONSTRUCTED,
+    Anchor,
+    FitNodes,
+    add_landmarks,
+)
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
@@ -36,8 +44,6 @@ if TYPE_CHECKING:
     from anatomykit.shape_model.landmarks import Landmarks
     from anatomykit.shape_model.model import ShapeModel
 
-#: References from a shape model's node to the model nodes that show its mean, and the shape being explored.
-MEAN_REFERENCE, INSTANCE_REFERENCE = "AnatomyKit.Mean", "AnatomyKit.Instance"
 _GPU_FROM_VERTICES, _GPU_FROM_POINTS = 100_000, 1500
 
 
@@ -106,7 +112,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         chosen = BuildSettings.of(settings)
         if not all(isinstance(sources, list | tuple) for sources in (meshes, landmarks)):
             raise InputError("a shape model is built from a list of meshes, and a list of landmark sets if any")
-        bones = self.readEach(meshes, lambda mesh: self._read(mesh, chosen.label).triangles()[0])
+        bones = self.readEach(meshes, lambda mesh: read_bone(mesh, chosen.label, self.runner).triangles()[0])
         return self._build(bones, [_landmarks(source) for source in landmarks], chosen, scene_of(*meshes))
 
     def fit(self, model: Source, points: Source, landmarks: Source = None, **settings: Any) -> FitOutputs:
@@ -127,7 +133,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         chosen, shapes = FitSettings.of(settings), self.readModel(model)
         if landmarks is not None:
             shapes = dataclasses.replace(shapes, landmarks=checked_on_mean(_landmarks(landmarks), shapes.mean))
-        anchor, polymesh = Anchor.of(points), self._read(points, chosen.label)
+        anchor, polymesh = Anchor.of(points), read_bone(points, chosen.label, self.runner)
         specimen = self.runner(lambda _: Specimen.of(polymesh)) if polymesh.face_count else Specimen.of(polymesh)
         isLarge = len(specimen.points) >= _GPU_FROM_POINTS
         found = self.compute(fit_model, (shapes, specimen), chosen, gainsFromGpu=isLarge)
@@ -188,21 +194,10 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
 
     def export(self, model: Source, table: Path, folder: Path) -> Report:
         """Write the subjects' centroid sizes and scores as CSV, and the mean and each subject's mesh in a folder."""
-        from anatomykit.files.outputs import check_output_folder
-        from anatomykit.files.polymeshes import write_polymesh
-        from anatomykit.files.tables import write_table
-        from anatomykit.shape_model.evaluation import subject_table
+        from anatomykit.files.subjects import write_subjects
 
         shapes = self.readModel(model)
-        check_output_folder(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_table(table, subject_table(shapes))
-        write_polymesh(folder / "mean.ply", PolyMesh.of_mesh(shapes.mean))
-        for number, scores in enumerate(shapes.scores, 1):
-            write_polymesh(folder / f"subject_{number:03}.ply", PolyMesh.of_mesh(shapes.instance(scores)))
-        if len(shapes.landmarks.names):
-            named = PolyMesh(shapes.landmarks.points, point_data={LABEL: shapes.landmarks.names})
-            write_polymesh(folder / "mean_landmarks.mrk.json", named)
+        self.runner(lambda progress: write_subjects(shapes, table, folder, progress))
         return Report(figures={"subjects": len(shapes.scores), "modes": len(shapes.variances)})
 
     def readModel(self, model: Source) -> "ShapeModel":
@@ -241,12 +236,6 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
             after=Shot(nodes=(outputs.surface, inputs["points"])),
         )
 
-    def _read(self, source: Source, label: int | None) -> PolyMesh:
-        from anatomykit.scene.bones import read_bone
-        from anatomykit.shape_model.surfaces import sealed
-
-        return read_bone(source, label, lambda mask: self.runner(lambda _: sealed(mask)))
-
     def _build(
         self, meshes: Sequence[Mesh], landmarks: Sequence["Landmarks"], settings: BuildSettings, scene: Scene
     ) -> BuildOutputs:
@@ -255,10 +244,10 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         from anatomykit.shape_model.evaluation import subject_table
         from anatomykit.shape_model.training import prepare
 
-        training = self.runner(lambda progress: prepare(meshes, settings, progress.part(0, 0.1)))
+        training = self.runner(lambda progress: prepare(meshes, settings, progress))
         template = training.template()
         if not training.is_corresponded:
-            template = self.runner(lambda _: decimated(training.template(), settings.vertices))
+            template = self.runner(lambda progress: decimated(training.template(), settings.vertices, progress))
         isLarge = len(meshes) * len(template.vertices) >= _GPU_FROM_VERTICES
         found = self.compute(build_model, (training, template, landmarks), settings, gainsFromGpu=isLarge)
         shapes, named = found.model, found.model.landmarks

@@ -1,11 +1,17 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from anatomykit.compute.progress import Progress
+from anatomykit.errors import Cancelled
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.phantoms.implicit import capsule, ellipsoid, isosurface
+from anatomykit.scene.decimation import decimated
 from anatomykit.shape_model.frames import inside_out
 from anatomykit.shape_model.surfaces import outer_bone, outer_fragments, sealed
+from anatomykit.shape_model.topology import border_edges
 from support.femurs import femur, part, posed
 from support.shared import DATA, needs_shared_data
 
@@ -81,3 +87,13 @@ def test_no_whole_real_bone_is_taken_for_a_cut_one(kind):
     with np.load(DATA / "bones" / f"{kind}.npz") as data:
         meshes = [Mesh(data[key], data[key.replace("vertices", "faces")]) for key in data if key.endswith("vertices")]
     assert [outer_bone(mesh).cuts for mesh in meshes] == [()] * len(meshes)
+
+
+def test_decimation_gives_a_closed_template_and_can_be_cancelled():
+    dense = isosurface(ellipsoid([0, 0, 0], [40, 25, 15]), [-43, -28, -18], [43, 28, 18], 2)
+    template = decimated(dense, 400)
+    assert len(template.vertices) == pytest.approx(400, abs=20)
+    assert len(border_edges(template)[0]) == 0
+    assert template.volume == pytest.approx(dense.volume, rel=0.03)
+    with pytest.raises(Cancelled):
+        decimated(dense, 400, Progress(mock.Mock(side_effect=Cancelled)))

@@ -64,7 +64,8 @@ def test_a_bone_of_the_other_side_is_fitted_as_one(shares):
 def test_a_given_side_is_obeyed_and_a_wrong_one_doubted():
     result = fit(probe(mirrored(femur(20)), 100, 0.5), side="right")
     assert result.figures["side"] == "right"
-    assert result.warnings
+    assert any("suit the other side" in warning for warning in result.warnings)
+    assert fit(probe(femur(20), 100, 0.5), side="right").warnings == ()
     unlabelled = dataclasses.replace(built().model, side="unknown")
     with pytest.raises(InputError, match="built without a side"):
         fit_model(unlabelled, Specimen(probe(femur(20), 30, 0.5)), FitSettings(side="left"))
@@ -169,3 +170,10 @@ def test_points_that_a_scanner_missed_change_nothing():
 def test_unusable_points_are_refused_by_name(spoil, message):
     with pytest.raises(InputError, match=f"Probe: .*{message}"):
         fit(spoil(probe(femur(20), 50, 0.5)))
+
+
+def test_a_bone_far_larger_than_any_in_the_model_is_fitted_with_a_warning():
+    giant = femur(20).moved(1.35 * femur(20).vertices)
+    result = fit(probe(giant, 100, 0.5))
+    assert error(result, giant) < 1
+    assert any("standard deviations from the mean" in warning for warning in result.warnings)

@@ -1,22 +1,23 @@
 """Reading a bone from anything that can hold one."""
 
-from collections.abc import Callable
-
 from anatomykit.files.formats import IMAGE_INPUTS, suffix_of
 from anatomykit.files.polydata import from_polydata
-from anatomykit.geometry.image import Image
 from anatomykit.geometry.polymesh import PolyMesh
+from anatomykit.scene.logic import Runner
 from anatomykit.scene.models import read_polymesh
 from anatomykit.scene.nodes import Source, file_of, is_a, name_of, node_of
 from anatomykit.scene.segments import mask_surface
 from anatomykit.scene.volumes import read_mask
 
 
-def read_bone(source: Source, label: int | None, repair: Callable[[Image], Image]) -> PolyMesh:
-    """As `read_polymesh`, but where the source is made of voxels they are repaired before a surface is drawn."""
+def read_bone(source: Source, label: int | None, runner: Runner) -> PolyMesh:
+    """As `read_polymesh`, but where the source is made of voxels its cavities are filled before a surface is drawn."""
     if not _is_voxels(source):
         return read_polymesh(source, label)
-    return from_polydata(mask_surface(repair(read_mask(source, label))), name_of(source))
+    from anatomykit.shape_model.surfaces import sealed
+
+    mask = read_mask(source, label)
+    return from_polydata(mask_surface(runner(lambda _: sealed(mask))), name_of(source))
 
 
 def _is_voxels(source: Source) -> bool:

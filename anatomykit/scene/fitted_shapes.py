@@ -17,10 +17,12 @@ from anatomykit.scene.models import add_model, drawable
 from anatomykit.scene.nodes import Node, Scene, Source, is_a, node_of
 from anatomykit.scene.transforms import add_transform, matrix_to_world, to_vtk_matrix
 
+#: References from a shape model's node to the model nodes that show its mean, and the shape being explored.
+MEAN_REFERENCE, INSTANCE_REFERENCE = "AnatomyKit.Mean", "AnatomyKit.Instance"
 #: Point arrays of a fitted surface: the 95% band in millimetres, and 1 where no point was near.
 UNCERTAINTY, RECONSTRUCTED = "uncertainty_mm", "reconstructed"
 #: The marker's radius, as a share of the bone's size.
-_MARKER = 0.015
+_MARKER = 0.022
 _MARKER_COLOUR = (0.9, 0.1, 0.6)
 
 

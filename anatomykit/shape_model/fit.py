@@ -176,6 +176,8 @@ def _doubts(
             doubts.append(f"{strays:.0%} of the points were left out as strays; are they all on the modelled bone?")
         if found.has_rival_side:
             doubts.append("The points cannot tell which side this bone is from; set the side, or probe more widely.")
+        if found.favours_other_side:
+            doubts.append("The points suit the other side much better than the one that was set.")
         if found.has_rival_pose:
             doubts.append("The points fit the bone in more than one place; probe more widely, or name landmarks.")
     if (deviations := abs(figures["standard_deviations"][0])) > _UNLIKELY_DEVIATIONS:

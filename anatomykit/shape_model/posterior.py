@@ -6,6 +6,7 @@ here is in the model's `Frame`.
 
 import dataclasses
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,8 @@ _NOVELTY_GUESS_WEIGHT = 15
 _USUAL_STRAYS, _STRAY_GUESS_WEIGHT, _STRAY_RANGE = 0.02, 20, 0.12
 #: The degrees of freedom of Student's t, which true points follow, as bones have spurs and pits.
 _TAIL = 6
-_LEAST_TRUST = 1e-3
+#: The least weight of a stray, and what each adds to the cost.
+_LEAST_TRUST, _STRAY_COST = 1e-3, 1.5
 #: Before any solve, a point is trusted by how near the search left it.
 _FIRST_TOLERANCE = 0.012
 #: How far a hand-placed landmark lies from its true place, along each axis.
@@ -64,6 +66,12 @@ class Solution:
     whitener: Array
     pulls: Array
 
+    def step(self) -> Rigid:
+        """The change of pose that goes with it."""
+        change = -(self.pulls @ self.pose_slopes).astype(np.float32)
+        turn, shift = POSE_FREEDOM[0] * change[:3], POSE_FREEDOM[1] * change[3:]
+        return Rigid.about(rotations_by(turn), self.pivot, self.pivot + shift)
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -84,6 +92,17 @@ class Estimate:
     moves: Array | None = None
 
 
+class _Rows(NamedTuple):
+    """Equations, each saying that a site has moved by a height along a direction, to meet a placed point."""
+
+    corners: Array
+    weights: Array
+    placed: Array
+    directions: Array
+    heights: Array
+    variances: Array
+
+
 class Fitter:
     """A prior made ready for fitting. Making it is about as much work as one small fit, so a live fit keeps it."""
 
@@ -97,69 +116,45 @@ class Fitter:
         self.index = SurfaceIndex(self.shape.vertices, faces)
         self.search = PoseSearch(self.shape, leading_modes(self.terms[:, :, self.global_terms], SEARCH_MODES))
 
-    def sites(self, points: Array) -> tuple[Sites, Array]:
-        """The closest sites on the mean, and their faces."""
-        closest = self.index.closest(points, exact=False)
-        return Sites(self.shape.faces[closest.faces], closest.weights), closest.faces
-
     def start(self, pose: Rigid, shifts: Array) -> Estimate:
         one = namespace(shifts).ones(())
         return Estimate(pose, shifts, 0 * shifts, self._usual_noise**2 * one, one)
 
     def refine(self, probing: Probing, estimate: Estimate, slack: float) -> Estimate:
         """One round of matching and solving. `slack` is extra noise, which keeps early matches from being believed."""
-        xp = namespace(probing.points)
-        placed, count = estimate.pose.apply(probing.points), len(probing.points)
-        sites, faces = self.sites(placed - estimate.shifts)
-        places, normals = (
-            sites.blend(self.shape.vertices),
-            unit(sites.blend(self.shape.vertex_normals) + estimate.tilts),
-        )
-        gaps = placed - estimate.shifts - places
+        xp, count = namespace(probing.points), len(probing.points)
+        placed = estimate.pose.apply(probing.points)
+        closest = self.index.closest(placed - estimate.shifts, exact=False)
+        sites = Sites(self.shape.faces[closest.faces], closest.weights)
+        normals = unit(sites.blend(self.shape.vertex_normals) + estimate.tilts)
+        gaps = placed - estimate.shifts - closest.points
         # A point to the side of its match is beyond a border of the model.
         beside = xp.maximum(dot(gaps, gaps) / 2 - dot(gaps, normals) ** 2, 0)
-        noise, floor = estimate.noise_variance, self.height_variance(probing, estimate) + slack**2
-        trust, spread = estimate.trust, estimate.spread
+        floor, trust, spread = self.height_variance(probing, estimate) + slack**2, estimate.trust, estimate.spread
         if trust is None or spread is None:
             trust, spread = 1 / (1 + (dot(gaps, normals) ** 2 + beside) / _FIRST_TOLERANCE**2) ** 2, floor
         variances = floor + (1 / xp.maximum(trust, _LEAST_TRUST) - 1) * spread
-        rows = (
-            sites.corners,
-            sites.weights,
-            placed,
-            normals,
-            dot(placed - places, normals) - probing.offset,
-            variances,
-        )
+        rows = _Rows(*sites, placed, normals, dot(placed - closest.points, normals) - probing.offset, variances)
         if probing.named is not None:
-            extra = self._landmark_rows(probing, estimate.pose)
-            rows = tuple(xp.concatenate(pair) for pair in zip(rows, extra, strict=True))
-        solution, cost = self._solve(Sites(*rows[:2]), *rows[2:], estimate.novelty)
+            rows = _Rows(*map(xp.concatenate, zip(rows, self._landmark_rows(probing, estimate.pose), strict=True)))
+        solution, cost = self._solve(rows, estimate.novelty)
 
         # Each point is judged by the fit to all the others, so that a supple surface cannot hide a stray one.
         precisions = xp.einsum("ij,ij->j", solution.whitener, solution.whitener)
         pulls, own = solution.pulls[:count], precisions[:count]
         spread = xp.maximum(1 / own - variances, 0) + floor
-        new_trust = self.trust((pulls / own) ** 2 + beside, spread, trust)
-        usual = _NOISE_GUESS_WEIGHT * self._usual_noise**2
-        scatter = ((floor * pulls) ** 2).sum() - (floor - noise) * floor * own.sum()
-        noise = xp.maximum(scatter + usual, usual) / (floor * own.sum() + _NOISE_GUESS_WEIGHT)
-        novelty = self._novelty(solution, rows[4], rows[5], precisions)
-
-        change = -(solution.pulls @ solution.pose_slopes).astype(np.float32)
-        step = Rigid.about(
-            rotations_by(POSE_FREEDOM[0] * change[:3]), solution.pivot, solution.pivot + POSE_FREEDOM[1] * change[3:]
-        )
-        corners = sites.corners
-        all_moves = self.displacements(solution) if corners.size > len(self.terms) else None
-        moves = self.displacements(solution, corners.ravel()) if all_moves is None else all_moves[corners]
-        moves = moves.reshape(count, 3, 3)
-        first, second, third = (self.shape.vertices[corners] + moves).transpose(1, 0, 2)
-        tilts = unit(xp.cross(second - first, third - first)) - self.shape.face_normals[faces]
-        shifts = (sites.weights[:, None] @ moves)[:, 0] + probing.offset * normals
-        cost = cost + 1.5 * (1 - trust).sum()
+        shifts, tilts, moves = self._surface_at(sites, closest.faces, solution)
         return Estimate(
-            step @ estimate.pose, shifts, tilts, noise, novelty, new_trust, spread, solution, cost, all_moves
+            pose=solution.step() @ estimate.pose,
+            shifts=shifts + probing.offset * normals,
+            tilts=tilts,
+            noise_variance=self._noise_variance(pulls, own, floor, floor - estimate.noise_variance),
+            novelty=self._novelty(solution, rows, precisions),
+            trust=self.trust((pulls / own) ** 2 + beside, spread, trust),
+            spread=spread,
+            solution=solution,
+            cost=cost + _STRAY_COST * (1 - trust).sum(),
+            moves=moves,
         )
 
     def height_variance(self, probing: Probing, estimate: Estimate) -> Array:
@@ -212,34 +207,48 @@ class Fitter:
         on_bone = (1 - strays) * 0.383 / xp.sqrt(spread) * (1 + squared_misses / (_TAIL * spread)) ** (-(_TAIL + 1) / 2)
         return on_bone / (on_bone + strays / _STRAY_RANGE)
 
-    def _solve(
-        self, sites: Sites, placed: Array, directions: Array, heights: Array, variances: Array, novelty: Array
-    ) -> tuple[Solution, Array]:
+    def _solve(self, rows: _Rows, novelty: Array) -> tuple[Solution, Array]:
         """The solution, and the negative logarithm of its evidence."""
-        xp = namespace(placed)
-        places, pivot = sites.blend(self.shape.vertices), placed.mean(axis=0)
-        slopes = (directions[:, None] @ sites.blend(self.terms))[:, 0]
-        poses = pose_slopes(placed - pivot, directions)
+        xp, sites = namespace(rows.placed), Sites(rows.corners, rows.weights)
+        places, pivot = sites.blend(self.shape.vertices), rows.placed.mean(axis=0)
+        slopes = (rows.directions[:, None] @ sites.blend(self.terms))[:, 0]
+        poses = pose_slopes(rows.placed - pivot, rows.directions)
         wide = self.wide_slopes(slopes, poses)
         covariance = wide @ wide.T
         local = self.local_covariance(places, slopes, places, slopes)
         covariance += local * novelty.astype(np.float32)
         diagonal = xp.arange(len(places))
         # The second term outweighs float32's rounding of the local covariance.
-        covariance[diagonal, diagonal] += variances + 1e-4 * novelty * local[diagonal, diagonal]
+        covariance[diagonal, diagonal] += rows.variances + 1e-4 * novelty * local[diagonal, diagonal]
         root = whitener(covariance)
-        whitened = root @ heights.astype(np.float64)
+        whitened = root @ rows.heights.astype(np.float64)
         cost = whitened @ whitened / 2 - xp.log(root[diagonal, diagonal]).sum()
         return Solution(places, slopes, poses, pivot, novelty, root, whitened @ root), cost
 
-    def _novelty(self, solution: Solution, heights: Array, variances: Array, precisions: Array) -> Array:
+    def _surface_at(self, sites: Sites, faces: Array, solution: Solution) -> tuple[Array, Array, Array | None]:
+        """The shifts and tilts at the sites, and the moves of all vertices if those are fewer than the sites' own."""
+        corners = sites.corners
+        all_moves = self.displacements(solution) if corners.size > len(self.terms) else None
+        moves = self.displacements(solution, corners.ravel()) if all_moves is None else all_moves[corners]
+        moves = moves.reshape(len(corners), 3, 3)
+        first, second, third = (self.shape.vertices[corners] + moves).transpose(1, 0, 2)
+        tilts = unit(namespace(moves).cross(second - first, third - first)) - self.shape.face_normals[faces]
+        return (sites.weights[:, None] @ moves)[:, 0], tilts, all_moves
+
+    def _noise_variance(self, pulls: Array, precisions: Array, floor: Array, not_noise: Array) -> Array:
+        """The squared residuals over their degrees of freedom, less the part of `floor` that is `not_noise`."""
+        freedom, guess = floor * precisions.sum(), _NOISE_GUESS_WEIGHT * self._usual_noise**2
+        scatter = namespace(pulls).maximum(((floor * pulls) ** 2).sum() - not_noise * freedom, 0)
+        return (scatter + guess) / (freedom + _NOISE_GUESS_WEIGHT)
+
+    def _novelty(self, solution: Solution, rows: _Rows, precisions: Array) -> Array:
         """The likeliest factor on the local terms' variance, by the same fixed-point rule as in `widening`."""
         wide, pulls = self.wide_slopes(solution.slopes, solution.pose_slopes), solution.pulls
-        explained = pulls @ heights - variances @ pulls**2 - ((pulls @ wide) ** 2).sum()
-        expected = len(pulls) - variances @ precisions - ((solution.whitener @ wide) ** 2).sum()
+        explained = pulls @ rows.heights - rows.variances @ pulls**2 - ((pulls @ wide) ** 2).sum()
+        expected = len(pulls) - rows.variances @ precisions - ((solution.whitener @ wide) ** 2).sum()
         return (solution.novelty * explained + _NOVELTY_GUESS_WEIGHT) / (expected + _NOVELTY_GUESS_WEIGHT)
 
-    def _landmark_rows(self, probing: Probing, pose: Rigid) -> tuple[Array, ...]:
+    def _landmark_rows(self, probing: Probing, pose: Rigid) -> _Rows:
         """A landmark fixes all three coordinates of its site, if loosely."""
         assert probing.landmarks is not None and probing.named is not None
         xp = namespace(probing.named)
@@ -247,7 +256,7 @@ class Fitter:
         placed = xp.repeat(pose.apply(probing.named), 3, axis=0)
         axes = xp.tile(xp.eye(3, dtype=np.float32), (len(probing.named), 1))
         heights = dot(placed - sites.blend(self.shape.vertices), axes)
-        return (*sites, placed, axes, heights, xp.full(len(placed), LANDMARK_ERROR**2))
+        return _Rows(*sites, placed, axes, heights, xp.full(len(placed), LANDMARK_ERROR**2))
 
 
 def batches(count: int, others: Array) -> list[slice]:

@@ -10,7 +10,7 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import Hypothesis, quick_cost, weigh
+from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
@@ -18,7 +18,7 @@ from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.uncertainty import BAND, Uncertainty
 
 #: The most points in each stage, its rounds, and its rounds if it has all the points. Any more only add fine detail.
-_STAGES = ((128, 1, 3), (400, 2, 3), (2000, 1, 2))
+_STAGES = ((128, 1, 3), (400, 2, 2), (2000, 1, 2))
 #: A rival that costs less than this much more has a chance of over one in twenty.
 _RIVAL_WITHIN = 3
 
@@ -53,6 +53,7 @@ class Reconstruction:
     novelty: float
     has_rival_side: bool
     has_rival_pose: bool
+    favours_other_side: bool
 
 
 def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], progress: Progress) -> Reconstruction:
@@ -77,6 +78,8 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     rivals = [other for other in others if other.cost < best.cost + _RIVAL_WITHIN]
     for rival in rivals[:2]:
         band = xp.maximum(band, _distances_to(fitter, rival, vertices))
+    is_side_given = len(sides) == 1 and model.side != "none"
+    other_cost = quick_cost(fitter, probing, (-sides[0],)) if is_side_given else math.inf
     return Reconstruction(
         vertices=vertices.astype(np.float64) * size + centre,
         is_mirrored=best.is_mirrored,
@@ -87,6 +90,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
         novelty=float(estimate.novelty) ** 0.5,
         has_rival_side=any(rival.is_mirrored != best.is_mirrored for rival in rivals),
         has_rival_pose=any(rival.is_mirrored == best.is_mirrored for rival in rivals),
+        favours_other_side=other_cost * min(len(probing.points), TRIAL_POINTS) < best.cost - 2 * _RIVAL_WITHIN,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import slicer
 
 from anatomykit.scene.examples import Shot
+from anatomykit.scene.fitted_shapes import MEAN_REFERENCE
 from anatomykit.scene.markups import local_markups
 from anatomykit.scene.nodes import Node, is_a, nodes_in
 from anatomykit.scene.plots import show_chart
@@ -78,6 +79,11 @@ def shape_model_panel(layout: Any, logic: Any) -> Panel:
     return Panel(layout, logic, [_FIT, _BUILD, _EVALUATE], extend)
 
 
+def _hide_mean(form: JobForm) -> None:
+    if (mean := form.node("model").GetNodeReference(MEAN_REFERENCE)) is not None:
+        mean.SetDisplayVisibility(False)
+
+
 def _extend_fit(form: JobForm, logic: Any) -> None:
     fitted_to: list[object] = []
 
@@ -100,6 +106,7 @@ def _extend_fit(form: JobForm, logic: Any) -> None:
         form.result.surface.SetDisplayVisibility(False)
 
     form.add_live_mode("Live", "Fit again whenever a point is placed, moved or removed.", "points", follow)
+    form.on_applied(lambda _: _hide_mean(form))
     form.on_settings_changed(("side", "offset"), refit)
     form.add_button("Extract missing part", "Make a model of the part that no point is near.", show_missing_part)
 
@@ -113,8 +120,7 @@ def _extend_evaluate(form: JobForm, logic: Any) -> None:
     def explore() -> None:
         shape = logic.explore(form.node("model"), [read() for read in sliders])
         if shown != [shape]:
-            for mean in nodes_in(form.node("model").GetNodeReference("AnatomyKit.Mean")):
-                mean.SetDisplayVisibility(False)
+            _hide_mean(form)
             present(slicer.mrmlScene, Shot(nodes=(shape,)))
             shown[:] = [shape]
 

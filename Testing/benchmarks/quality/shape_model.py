@@ -47,6 +47,7 @@ CASES = {
     "100 points, proximal fifth": ("femurs", 100, 0, (0.8, 1)),
     "Sacrum, 100 points": ("sacra", 100, 0, (0, 1)),
 }
+COMPARED = ("100 points", "200 points, 10% strays", "Sacrum, 100 points", "2,000 points", "100 points, distal fifth")
 
 
 @functools.cache
@@ -101,7 +102,7 @@ def trial(bone, case, repeat, either_side):
 
 
 def distances(source, target):
-    points = sample_surface(source, 2000, np.random.default_rng(99))[0]
+    points = sample_surface(source, 1500, np.random.default_rng(99))[0]
     return SurfaceIndex(target.vertices, target.faces).closest(points, exact=False)
 
 
@@ -150,28 +151,30 @@ def report_cases(fit, folds, repeats, *, either_side=False, cases=CASES):
         rows = []
         for fold in folds:
             for bone in split(kind, fold)[1]:
-                for repeat in range(repeats):
+                for repeat in range(1 if count > 1000 else repeats * (3 if kind == "sacra" else 1)):
                     whole, part, points, is_mirrored = trial(bone, case, repeat, either_side and kind == "femurs")
                     result = fit(kind, fold, points)
                     scores = score(result.surface, whole, part, result.band)
                     wrong_pose = scores[0] > (3 if shares == (0, 1) and count > 20 else 15)
                     wrong_side = (result.figures.get("side") == "mirrored") != is_mirrored
                     silent = (wrong_pose or wrong_side) and not result.warnings
-                    rows.append((*scores, wrong_pose, wrong_side, silent, bool(result.warnings)))
-        (error, there, held), counts = np.mean(rows, axis=0)[:3], np.sum(rows, axis=0)[3:].astype(int)
-        worst = max(row[0] for row in rows)
-        print(f"  {case}: {error:.3f} ({worst:.2f}), {there:.3f}, {held:.1f} | {counts} / {len(rows)}", flush=True)
+                    rows.append((*scores, wrong_pose, wrong_side, silent, bool(result.warnings), fold == FOLDS[-1]))
+        table = np.array(rows, float)
+        (error, there, held), counts = table[:, :3].mean(axis=0), table[:, 3:-1].sum(axis=0).astype(int)
+        unseen = f" | s11 to s13: {table[table[:, -1] > 0, :3].mean(axis=0).round(3)}" if FOLDS[-1] in folds else ""
+        summary = f"{error:.3f} ({table[:, 0].max():.2f}), {there:.3f}, {held:.1f} | {counts} / {len(rows)}"
+        print(f"  {case}: {summary}{unseen}", flush=True)
 
 
 def report_landmarks(folds):
-    errors, residuals = [], []
+    rows = []
     for fold in folds:
         for bone in filter(landmarks_of, split("femurs", fold)[1]):
             result = fit_model(model_of("femurs", fold), Specimen.of(PolyMesh.of_mesh(bone)), FitSettings())
-            errors.append(np.linalg.norm(result.landmarks.points - landmarks_of(bone).points, axis=1).mean())
-            residuals.append(score(result.surface, bone, bone, result.band))
-    error, _, held = np.mean(residuals, axis=0)
-    print(f"  Whole mesh: landmarks {np.mean(errors):.2f}, surface {error:.3f}, {held:.1f}% in the band", flush=True)
+            missed = np.linalg.norm(result.landmarks.points - landmarks_of(bone).points, axis=1).mean()
+            rows.append((missed, *score(result.surface, bone, bone, result.band)))
+    missed, error, _, held = np.mean(rows, axis=0)
+    print(f"  Whole mesh: landmarks {missed:.2f}, surface {error:.3f}, {held:.1f}% in the band", flush=True)
 
 
 def report_guidance(folds):
@@ -223,20 +226,18 @@ def main():
     arguments = parser.parse_args()
     if not (DATA / "bones").is_dir():
         sys.exit(f"The reference data is not at {DATA}.")
-    for title, folds in ("All 13 people", FOLDS), ("People s11 to s13", FOLDS[-1:]):
-        print(f"{title}, default method, half of the femurs mirrored")
-        report_cases(ours("default"), folds, 2 if len(folds) > 1 else 6, either_side=True)
-        report_landmarks(folds)
-    print("All 13 people")
+    print("All 13 people, default method, every second fit of a femur mirrored")
+    report_cases(ours("default"), FOLDS, 2, either_side=True)
+    report_landmarks(FOLDS)
     report_guidance(FOLDS)
     report_cuts(FOLDS)
     if arguments.published:
         print("People s11 to s13, published method, no femur mirrored")
-        report_cases(ours("published"), FOLDS[-1:], 1)
+        report_cases(ours("published"), FOLDS[-1:], 1, cases=COMPARED)
     if arguments.peer:
         print("People s11 to s13, rustcpd, no femur mirrored")
         with tempfile.TemporaryDirectory() as folder:
-            report_cases(peer(Path(folder)), FOLDS[-1:], 1)
+            report_cases(peer(Path(folder)), FOLDS[-1:], 1, cases=COMPARED)
 
 
 if __name__ == "__main__":
