@@ -60,8 +60,8 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
     peak = peaks.poses[chosen : chosen + 1]
     pose, variance = pairing.refined(peak, float(peaks.scores[chosen]), progress.part(0.75, 1.0))
-    distances, shares = body.distances(peak, peaks.poses)[0], scores / (scores[chosen] + 1e-12)
-    rivals = peaks.scores / (peaks.scores[chosen] + 1e-12) * (distances > _ELSEWHERE * body.radius)
+    distances, shares = body.distances(peak, peaks.poses)[0], peaks.scores / (peaks.scores[chosen] + 1e-12)
+    rivals = shares * (distances > _ELSEWHERE * body.radius)
     return Alignment(
         pose=_held(body, current, pose, variance)[0],
         error=(variance + _risk(shares, distances * (distances > _SAME_PEAK * body.radius))) ** 0.5,

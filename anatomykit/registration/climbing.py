@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from anatomykit.compute.arrays import Array, namespace, on_device
 from anatomykit.compute.threads import map_on_cores
-from anatomykit.geometry.rigid import Rigid
+from anatomykit.geometry.rigid import Rigid, fit_rigid
 from anatomykit.geometry.vectors import dot, unit
 from anatomykit.registration.poses import Body, Peaks, levers
 from anatomykit.registration.probes import Probe
@@ -12,6 +12,7 @@ from anatomykit.registration.probes import Probe
 #: Points in one pass on the CPU, so that its arrays stay in the cache.
 _POINTS_AT_ONCE = 40_000
 _DAMPING = 0.01
+_FITTED_POINTS = 2000
 
 
 class Landscape:
@@ -52,18 +53,37 @@ class Landscape:
         )
         return sum(others, first)
 
-    def _climb(self, poses: Rigid, step: float, rounds: int, settled: float) -> Peaks:
-        xp = namespace(self.points)
+    def fit(self, pose: Rigid, step: float, rounds: int, settled: float) -> Peaks:
+        """Climb from one pose with the body's size free too, and give the rigid pose nearest to that over the overlap.
+
+        One outline often lies inside the other. Where only one end of it is in view, a rigid climb slides to meet it.
+        """
+        peak = self._climb(pose, step, rounds, settled, resizing=True)
+        points = self.points[:: len(self.points) // _FITTED_POINTS | 1]
+        moved = peak.poses.apply(points)[0]
+        overlap = namespace(points).isfinite(self._probe.at(moved)) + 1e-9
+        return Peaks(fit_rigid(points, moved, overlap)[None], peak.agreement, peak.overlap)
+
+    def _climb(self, poses: Rigid, step: float, rounds: int, settled: float, resizing: bool = False) -> Peaks:
+        xp, body = namespace(self.points), self.body
         peaks, pulls = self._pulls(poses)
         lengths, before = xp.full(len(pulls), step), None
         for done in range(rounds):
+            if resizing:
+                outward = (pulls[:, -len(self._arms) :] * self._arms).sum(axis=1, keepdims=True)
+                pulls = xp.concatenate([pulls, outward], axis=1)
             heading = _uphill(pulls)
             if before is not None:
                 # A turn back means that the top was passed, and a straight run that it is still far.
                 lengths = xp.minimum(lengths * (0.82 + 0.48 * dot(heading, before)), step)
                 if settled and done % 2 and float(lengths.max()) < settled:
                     break
-            peaks, pulls = self._pulls(self.body.stepped(peaks.poses, heading * lengths[:, None]))
+            steps = heading * lengths[:, None]
+            poses = body.stepped(poses, steps[:, : body.freedoms])
+            if resizing:
+                growth = xp.eye(len(body.centre)) * (1 + steps[:, -1:, None] / body.radius)
+                poses = poses @ Rigid.about(growth, body.centre, body.centre)
+            peaks, pulls = self._pulls(poses)
             before = heading
         return peaks
 
@@ -71,7 +91,7 @@ class Landscape:
 def _uphill(pulls: Array) -> Array:
     """A Newton step's direction, with the pulls' scatter for the curvature (Berndt, Hall, Hall and Hausman)."""
     xp = namespace(pulls)
-    scatter = (pulls @ pulls.swapaxes(1, 2).copy()).astype(xp.float64)
+    scatter = (pulls @ pulls.swapaxes(1, 2)).astype(xp.float64)
     damping = _DAMPING * scatter.trace(axis1=1, axis2=2) / pulls.shape[1] + 1e-30
     scatter += damping[:, None, None] * xp.eye(pulls.shape[1])
     return unit(xp.linalg.solve(scatter, pulls.sum(axis=2)[..., None].astype(xp.float64))[..., 0])

@@ -85,7 +85,7 @@ class ScanPairing:
             self._edges(count // 10),
         )
         step = max(0.02 * self.body.radius, self.voxel / 4)
-        fits = map_on_cores(lambda item: item.climb(pose, step, 20, self.voxel / 50), landscapes, pose.rotation)
+        fits = map_on_cores(lambda item: item.fit(pose, step, 20, self.voxel / 50), landscapes, pose.rotation)
         edges = 2 * (fits[-1].agreement / _CLEAR_EDGES).clip(0.55, 1) ** 2
         poses, weights = (
             joined(*(fit.poses for fit in fits)),

@@ -55,6 +55,12 @@ class Probe:
             return self._voxels.ravel()[offset:].take(cells), []
         low, low_slopes = self._blend(cells, fractions, axis + 1, offset)
         high, high_slopes = self._blend(cells, fractions, axis + 1, offset + self._strides[axis])
-        rise, share = high - low, fractions[:, axis]
-        slopes = [first + share * (second - first) for first, second in zip(low_slopes, high_slopes, strict=True)]
-        return low + share * rise, [rise, *slopes]
+        share = fractions[:, axis]
+        # In place, since this is where a registration spends its time.
+        high -= low
+        low += share * high
+        for first, second in zip(low_slopes, high_slopes, strict=True):
+            second -= first
+            second *= share
+            first += second
+        return low, [high, *low_slopes]

@@ -88,6 +88,8 @@ def _around(image: Image, mask: Image) -> Image:
     """The part of the image near the mask, so that a small region keeps its full resolution."""
     corners = np.array(list(itertools.product(*(np.transpose(_bounds(mask.voxels)) - 0.5))))
     indices, shape = image.to_index(mask.to_world(corners)), np.array(image.voxels.shape)
+    if (indices.max(axis=0) < 0).any() or (indices.min(axis=0) > shape).any():
+        return image  # Whole, so that the mask is blamed and not a blank corner.
     starts = np.clip(indices.min(axis=0) - _MARGIN, 0, np.maximum(shape - 2 * _MARGIN, 0))
     stops = np.maximum(indices.max(axis=0) + _MARGIN, 2 * _MARGIN)
     return _cropped(image, starts.astype(int).tolist(), stops.astype(int).tolist())

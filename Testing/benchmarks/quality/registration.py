@@ -21,8 +21,8 @@ from benchmarks.peers import registration as peers
 from benchmarks.quality.registration_cases import cases
 from support.shared import DATA
 
-#: Seeds under 100 were used in development.
-HELD_OUT = [101, 102, 103, 104]
+#: Seeds under 200 were used in development.
+HELD_OUT = [201, 202, 203, 204]
 
 
 @dataclass(frozen=True)
