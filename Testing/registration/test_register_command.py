@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import SimpleITK as sitk
 
 from anatomykit.phantoms.head import head, head_slice
 from anatomykit_cli import main
-from support.shared import DATA, needs_shared_data
+from support.shared import CHECKOUT, DATA, needs_shared_data
 
 
 def displaced(image):
@@ -108,3 +109,24 @@ def test_point_files_are_registered_and_cannot_be_resampled(tmp_path, capsys):
     assert sitk.ReadTransform(output).TransformPoint((9, 8, 7)) == pytest.approx(
         truth.TransformPoint((9, 8, 7)), abs=0.1
     )
+
+
+def test_the_batch_script_of_the_manual_aligns_a_folder(tmp_path, monkeypatch):
+    page = (CHECKOUT / "docs" / "KMeansRegistration.md").read_text("utf-8")
+    (script,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    baseline = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "visits").mkdir()
+    sitk.WriteImage(baseline, "baseline.nrrd")
+    sitk.WriteImage(displaced(baseline)[0], "visits/later.nrrd")
+    exec(script, {})
+    assert np.abs(sitk.GetArrayFromImage(sitk.ReadImage("aligned/later.nrrd") - baseline)).mean() < 3
+
+
+@needs_shared_data
+def test_a_pet_is_recovered_from_a_small_displacement_on_its_ct(tmp_path, capsys):
+    ct, pet = (sitk.ReadImage(str(DATA / "volumes" / f"thigh_{name}.nrrd")) for name in ("ct", "pet"))
+    truth = sitk.TranslationTransform(3, (8, -7, 9))
+    pet.SetOrigin(truth.TransformPoint(pet.GetOrigin()))
+    assert mean_error(ct, written(tmp_path, ct, pet, "--json"), truth) < 4
+    assert json.loads(capsys.readouterr().out)["warnings"] == []

@@ -52,9 +52,9 @@ def test_a_padded_slab_of_ct_with_a_table_is_laid_on_a_shaded_mr():
     motion = rigid_matrix((10, -15, 140), (12, 6, -8))
     ct, mr = head("CT", (3, 3, 5), motion), head("T1", 3.5)
     ct.voxels[:, 2:4] = 300
-    ct.voxels[:17], ct.voxels[33:] = 0, 0
+    ct.voxels[:10], ct.voxels[30:] = 0, 0
     result = register(mr.with_voxels(mr.voxels * np.linspace(0.7, 1.3, 74)), ct, ANYWHERE)
-    assert target_error(result.matrix @ motion) < 2
+    assert target_error(result.matrix @ motion) < 1.5
     assert result.warnings == ()
 
 
