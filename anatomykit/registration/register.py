@@ -87,7 +87,7 @@ def _paired(fixed: Features, moving: Features) -> tuple[Pairing, bool]:
     subjects = fixed.subject, moving.subject
     images = [side.content for side in subjects if isinstance(side.content, Image)]
     if len(images) == 2 and any(side.is_measured for side in subjects):
-        probed, sampled = map_on_cores(lambda side: side.scan, (fixed, moving), images[0].voxels)
+        probed, sampled = map_on_cores(Features.scan, (fixed, moving), images[0].voxels)
         swapped = probed.volume < sampled.volume
         return (ScanPairing(probed, sampled) if swapped else ScanPairing(sampled, probed)), swapped
     # A volume has edges that no model shows, and a few probed points lie on a surface that they do not outline.

@@ -40,8 +40,8 @@ class Features:
     def __init__(self, subject: Subject, edge_threshold: float) -> None:
         self.subject, self._edge_threshold = subject, edge_threshold
 
-    @cached_property
     def scan(self) -> Scan:
+        """Not cached, since before Python 3.12 a cached property's lock would keep two scans from sharing the cores."""
         assert isinstance(self.subject.content, Image)
         return scan_of(self.subject.content, self.subject.mask)
 
