@@ -80,6 +80,16 @@ def test_asking_for_the_gpu_without_cupy_says_so(monkeypatch):
         run("gpu")
 
 
+def test_without_a_driver_cupy_is_not_imported(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('it was imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.setattr(devices, "nvidia_driver", lambda: None)
+    assert gpu_fault.__wrapped__() == "no NVIDIA driver is installed"
+    monkeypatch.setattr(devices, "nvidia_driver", object)
+    assert gpu_fault.__wrapped__() == "it was imported"
+
+
 def test_values_move_through_containers_and_host_fields_stay():
     value = {"image": Image(np.ones((2, 2)), np.eye(3)), "more": [SurfacePoints(*np.eye(4)), np.array(["text"]), 3]}
     with standin_gpu() as device:

@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import importlib.util
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from anatomykit.compute.arrays import download, host_stage, upload
+from anatomykit.compute.driver import nvidia_driver
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import Cancelled, InputError
 from anatomykit.report import Report
@@ -20,6 +22,9 @@ def gpu_fault() -> str | None:
     """Why no GPU can be used, or None if one can."""
     if importlib.util.find_spec("cupy") is None:
         return "CuPy is not installed"
+    # Importing CuPy only to hear this would slow every large job on a machine with no GPU.
+    if "cupy" not in sys.modules and nvidia_driver() is None:
+        return "no NVIDIA driver is installed"
     try:
         import cupy
 

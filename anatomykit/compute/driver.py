@@ -1,4 +1,4 @@
-"""Which CuPy suits this machine's NVIDIA driver."""
+"""This machine's NVIDIA driver, and the CuPy that suits it."""
 
 import ctypes
 import sys
@@ -7,11 +7,16 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 _OLDEST_CARD_FOR_CUDA_13 = (7, 5)
 
 
+def nvidia_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
 def cupy_requirement() -> str | None:
     """What to ask pip for, CUDA's libraries included; None without a card and a driver for CUDA 12 or later."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    if (driver := nvidia_driver()) is None:
         return None
     version, card, major, minor = (ctypes.c_int() for _ in range(4))
     if (
