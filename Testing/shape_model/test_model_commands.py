@@ -14,9 +14,8 @@ from anatomykit.geometry.distances import mean_surface_distance
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.phantoms.bones import probe
-from anatomykit.shape_model.frames import mirrored
 from anatomykit_cli import main
-from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
+from support.femurs import LANDMARK_NAMES, built, femur, landmarks, mirrored, part
 from support.shared import CHECKOUT, DATA, needs_shared_data
 
 

@@ -6,10 +6,9 @@ from anatomykit.errors import InputError
 from anatomykit.geometry.distances import mean_surface_distance
 from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.settings import FitSettings
 from anatomykit.shape_model.specimen import Specimen
-from support.femurs import built, femur, part, posed
+from support.femurs import built, femur, mirrored, part, posed
 
 
 def fit(points, **settings):

@@ -12,12 +12,11 @@ from anatomykit.phantoms.bones import probe
 from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
 from anatomykit.shape_model.build import build_model
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit.shape_model.specimen import Specimen
 from anatomykit.shape_model.training import TrainingSet
-from support.femurs import LANDMARK_NAMES, build, built, femur, landmarks, part, posed, upright
+from support.femurs import LANDMARK_NAMES, build, built, femur, landmarks, mirrored, part, posed, upright
 
 
 def sizes(model):

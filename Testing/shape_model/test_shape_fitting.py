@@ -11,10 +11,9 @@ from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.settings import FitSettings
 from anatomykit.shape_model.specimen import Specimen
-from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
+from support.femurs import LANDMARK_NAMES, built, femur, landmarks, mirrored, part
 
 
 def fit(points, labels=(), **settings):

@@ -30,6 +30,10 @@ def femur(seed):
     return upright(seed).moved(posed(upright(seed).vertices, seed))
 
 
+def mirrored(mesh):
+    return Mesh(mesh.vertices * [-1, 1, 1], mesh.faces[:, ::-1], mesh.name)
+
+
 def part(seed, low, high):
     """The faces of `femur(seed)` between two shares of its length, from the knee up."""
     heights = upright(seed).face_centres[:, 2]

@@ -31,12 +31,5 @@ class Frame:
         return mesh.moved(self.inward(mesh.vertices))
 
 
-def mirrored(mesh: Mesh) -> Mesh:
-    """The bone of the other side: x is negated, and the faces are turned to face outward again."""
-    vertices = mesh.vertices.copy()
-    vertices[:, 0] *= -1
-    return inside_out(mesh.moved(vertices))
-
-
 def inside_out(mesh: Mesh) -> Mesh:
     return Mesh(mesh.vertices, mesh.faces[:, ::-1], mesh.name)

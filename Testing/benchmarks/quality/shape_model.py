@@ -25,12 +25,12 @@ from anatomykit.scene.decimation import decimated
 from anatomykit.shape_model.build import build_model
 from anatomykit.shape_model.cuts import Plane, clipped
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.frames import mirrored
 from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.specimen import Specimen
 from anatomykit.shape_model.training import prepare
+from support.femurs import mirrored
 from support.shared import DATA
 
 FOLDS = ((1, 4, 7, 10), (2, 5, 8), (3, 6, 9), (11, 12, 13))
