@@ -100,9 +100,11 @@ def test_an_organ_cut_by_the_edge_of_the_image_is_reported():
 
 @both_methods
 def test_an_image_of_noise_is_not_trusted(method):
-    image = scan(30, 2).image
+    image, ball = scan(30, 2).image, ball_in(scan(30, 2), 15)
     noise = image.with_voxels(np.random.default_rng(0).normal(size=image.voxels.shape))
-    assert any("barely differ" in warning for warning in segmented(noise, 2, method=method).warnings)
+    assert any("barely differ" in warning for warning in segmented(noise, 2, ball, method=method).warnings)
+    with pytest.raises(InputError, match="the organ was not found"):
+        segmented(noise, 2)
 
 
 def test_unusable_images_and_starts_are_refused_by_name():

@@ -27,9 +27,10 @@ _ABSENT, _ABSENT_IF_DOUBTED, _ODD = 0.55, 0.82, 0.75
 _ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
 _BRIGHTNESS_SLACK = 0.15
 _UNLIKE_DICE = 0.78
-_FAINT_SEPARATION = 0.7
+#: Without images, the separation of the histograms under which there is no organ, or a faint one.
+_NO_SEPARATION, _FAINT_SEPARATION = 0.4, 0.7
 #: An edit sways the contour for about this many sizes round it, with this much log-odds.
-_EDIT_REACH, _EDIT_PULL = 0.06, 4 * CERTAIN
+_EDIT_REACH, _EDIT_PULL = 0.06, 2 * CERTAIN
 
 
 def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress) -> Finding:
@@ -39,6 +40,8 @@ def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettin
     if prior.look is None:
         pose = by_shape(prior, scan, guide, progress.part(0, 0.6))
         belief, region, separation = unlearnt.evolved(prior, shape, scan, pose, progress.part(0.6, 0.9))
+        if guide is None and separation < _NO_SEPARATION:
+            raise NotFound(scan.name)
         figures, doubts = {"histogram_separation": separation}, {FAINT: separation < _FAINT_SEPARATION}
         likely = shape.likely(belief)
     else:

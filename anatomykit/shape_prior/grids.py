@@ -7,6 +7,7 @@ import numpy as np
 from anatomykit.compute.arrays import ON_HOST, Array, download, host_stage, namespace
 from anatomykit.geometry.distances import signed_distance
 from anatomykit.geometry.image import Image, axis_aligned
+from anatomykit.geometry.plane import flattened
 from anatomykit.shape_prior.lattice import corners_of, occupied_range
 from anatomykit.shape_prior.pose import Pose
 
@@ -97,6 +98,12 @@ def inside_on_grid_of(field: Image, image: Image) -> Array:
         window, slices = _window(image, start, stop)
         mask[slices] = field.resampled(window.affine, window.voxels.shape, outside=1).voxels < 0
     return mask
+
+
+def shares_on(grid: Image, mask: Image) -> Array:
+    """Each voxel's share of a mask that is not empty, and may lie on any other grid."""
+    box = cropped(flattened(mask))
+    return box.with_voxels(box.voxels.view(np.uint8)).resampled(grid.affine, grid.voxels.shape, outside=0).voxels
 
 
 def centre_of(image: Image) -> Array:

@@ -43,7 +43,7 @@ def resume(
 
     Every voxel that the edit added or removed stays so. Segmenting once more shows which those are.
     """
-    flat, edit = flattened(image), _drawn(edited, image)
+    flat, edit = flattened(image), cropped(_drawn(edited, image))
     wanted = inside_on_grid_of(edit.with_voxels(np.float32(0.5) - edit.voxels.astype(np.float32)), flat)
     before, first = namespace(wanted).zeros_like(wanted), None
     with contextlib.suppress(NotFound):

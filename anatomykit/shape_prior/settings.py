@@ -30,4 +30,4 @@ class SegmentSettings(JobSettings):
     smoothness: float = setting(
         0.02, "The weight of the contour's length or area. More also shrinks it.", low=0, high=1
     )
-    rounds: int = setting(32, "The most times that the likely shape and its pose are renewed.", low=1, high=1000)
+    rounds: int = setting(32, "The most times that the published method renews the likely shape.", low=1, high=1000)

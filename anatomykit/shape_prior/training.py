@@ -15,11 +15,11 @@ from anatomykit.geometry.plane import flattened
 from anatomykit.report import Report
 from anatomykit.shape_prior.alignment import align
 from anatomykit.shape_prior.grids import centre_of, upright_spacing
+from anatomykit.shape_prior.look import with_look
 from anatomykit.shape_prior.pairing import check_pairs
 from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.settings import TrainSettings
 from anatomykit.shape_prior.tuning import best_kernel
-from anatomykit.shape_prior.validation import with_look
 
 _FEW_SHAPES = 5
 _UNLIKE_DICE = 0.5
@@ -51,7 +51,7 @@ def train(
     spacing = np.median([upright_spacing(flattened(view)) for view in images or masks], axis=0)
     prior = Prior(aligned.frame, aligned.shapes.astype(xp.float16), sizes, np.mean(offsets, axis=0), spacing)
     mean = aligned.shapes.mean(axis=0) < 0
-    if not download(mean.any()):
+    if not download((prior.mean_shape.voxels < 0).any()):
         raise InputError("the labels have no shape in common, so they cannot be of one organ")
     overlaps = [dice(shape < 0, mean) for shape in aligned.shapes]
     warnings = [
