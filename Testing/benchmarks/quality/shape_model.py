@@ -1,7 +1,7 @@
 """Every accuracy figure in docs/ShapeModelFitting.md. `--peer` adds rustcpd, and `--published` the paper's method.
 
-People s01 to s10 were looked at while the method was made, and s11 to s13 were not. Each person is fitted with a
-model that has seen neither of their bones.
+The fit's constants were chosen on the errors of people s01 to s10, and not of s11 to s13. Each person is fitted with
+a model that has seen neither of their bones.
 """
 
 import argparse
