@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support.shared import MODULES
 
 from anatomykit_cli import main
+from support.shared import MODULES
 
 
 def test_the_demo_reports_five_errors_and_leaves_a_scene_and_its_picture(tmp_path, capfd, scene):

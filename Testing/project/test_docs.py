@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 import pytest
-from support.settings_tables import MARKED, PAGES, with_current_tables
-from support.shared import CHECKOUT
 
 from anatomykit.settings import JobSettings
 from anatomykit_cli.commands import COMMANDS
+from support.settings_tables import MARKED, PAGES, with_current_tables
+from support.shared import CHECKOUT
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
