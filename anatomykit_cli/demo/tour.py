@@ -11,6 +11,7 @@ import numpy as np
 from anatomykit.report import Report
 from anatomykit.scene.display import show_in_slices
 from anatomykit.scene.examples import Demonstration, Shot
+from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.nodes import Node, Scene
 from anatomykit.scene.transforms import add_transform
 from anatomykit.scene.views import is_drawn_in_3d
@@ -22,7 +23,7 @@ from MeshMeanShift import MeshMeanShiftLogic
 from PointCloudClean import PointCloudCleanLogic
 from ShapeModelFitting import ShapeModelFittingLogic
 
-LOGICS = (
+LOGICS: tuple[type[JobLogic], ...] = (
     ShapeModelFittingLogic,
     KPCASegmentationLogic,
     PointCloudCleanLogic,
