@@ -25,6 +25,8 @@ from anatomykit.shape_prior.settling import Likely, ShapeTerm
 #: Shares of the usual correlation, under which the organ is taken to be absent, or its look to be odd.
 _ABSENT, _ABSENT_IF_DOUBTED, _ODD = 0.55, 0.82, 0.75
 _ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
+#: The other organ of a pair gets log-odds of about 0, and so does an unusual one, which must not be refused for it.
+_SURE_PRESENCE = 2
 _BRIGHTNESS_SLACK = 0.15
 _UNLIKE_DICE = 0.78
 #: Without images, the separation of the histograms under which there is no organ, or a faint one.
@@ -96,7 +98,7 @@ def _look_doubts(
     is_doubted = is_other_contrast or found.presence < 0 or found.agreement < _ABSENT_AGREEMENT
     if not is_guided and likeness < (_ABSENT_IF_DOUBTED if is_doubted else _ABSENT):
         raise NotFound(scan.name)
-    is_odd = found.presence < 1 or likeness < _ODD
+    is_odd = found.presence < _SURE_PRESENCE or likeness < _ODD
     doubts = {
         "This does not look like the organ in the training images; it may be absent.": is_odd,
         "The organ's contrast is not the one that was trained on.": is_other_contrast,

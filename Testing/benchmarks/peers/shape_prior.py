@@ -20,7 +20,8 @@ def chan_vese(labels, image, output, label=1, init=None):
         start = np.mean([sitk.GetArrayFromImage(mask) for mask in moved], axis=0) > 0.5
     else:
         start = sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(str(init)), scan)) > 0
-    _write(morphological_chan_vese(sitk.GetArrayFromImage(scan), 15, start, smoothing=1), scan, output)
+    steps = 15 if init is None else 30
+    _write(morphological_chan_vese(sitk.GetArrayFromImage(scan), steps, start, smoothing=1), scan, output)
 
 
 def elastix_atlases(labels, images, image, output, label=1):
