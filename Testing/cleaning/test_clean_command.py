@@ -103,7 +103,8 @@ def test_a_textured_obj_loses_its_backdrop_fringe_and_keeps_its_texture_coordina
     Image.fromarray(np.where(is_fringe, 0, 200).astype(np.uint8).reshape(60, 60)).save(tmp_path / "skin.png")
     (tmp_path / "scan.mtl").write_text("newmtl skin\nmap_Kd skin.png\n")
     firsts = np.flatnonzero((grid < 59).all(axis=1)) + 1
-    lines = ["mtllib scan.mtl", *(f"v {x} {y} 0\nvt {(x + 0.5) / 60} {(y + 0.5) / 60}" for x, y in grid)]
+    heights = np.random.default_rng(0).normal(0, 0.2, (60, 60))
+    lines = ["mtllib scan.mtl", *(f"v {x} {y} {heights[x, y]}\nvt {(x + 0.5) / 60} {(y + 0.5) / 60}" for x, y in grid)]
     lines += ["f " + " ".join(f"{first + step}/{first + step}" for step in (0, 60, 61, 1)) for first in firsts]
     (tmp_path / "scan.obj").write_text("\n".join(lines))
     assert main(["clean", str(tmp_path / "scan.obj"), "-o", str(tmp_path / "kept.obj")]) == 0

@@ -15,6 +15,7 @@ from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.progress import SILENT
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.vectors import length, unit
+from anatomykit.phantoms.branches import hand
 from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
 from support import scans
 
@@ -126,7 +127,7 @@ def test_a_mark_in_the_backdrops_colour_stays_while_a_flap_of_it_goes():
 
 
 def test_a_fringe_of_changing_colours_goes_but_as_much_contrast_everywhere_is_texture():
-    points, random = sheet(90, 90), np.random.default_rng(0)
+    points, random = sheet(90, 90) * (1, 1, 10), np.random.default_rng(0)
     is_fringe, blocks = (np.abs(points[:, :2] - 44.5) > 43).any(axis=1), np.rint(points[:, :2]).astype(int) // 6
     palette = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200], [200, 200, 40]], np.uint8)
     quarter = (points[:, 0] > 44.5) + 2 * (points[:, 1] > 44.5)
@@ -139,6 +140,59 @@ def test_a_thin_part_of_its_own_colour_is_no_fringe():
     plate, handle = sheet(60, 60), sheet(70, 4, (60, 20, 0))
     colours = np.repeat(np.uint8([[200, 160, 140], [20, 20, 20]]), [len(plate), len(handle)], axis=0)
     assert (reasons_of(np.vstack([plate, handle]), colours) == Reason.KEPT).all()
+
+
+def test_thin_limbs_of_their_own_colour_on_both_sides_are_no_fringe():
+    limbs = [sheet(100, 6, (start, 40, 0)) for start in (90, -100)]
+    points = np.vstack([sheet(90, 90), *limbs]) * (1, 1, 10)
+    colours = np.where(np.abs(points[:, :1] - 45) > 70, 20, [200, 160, 140]).astype(np.uint8)
+    assert (reasons_of(points, colours) == Reason.KEPT).all()
+
+
+def test_a_painted_band_along_a_crisp_rim_stays():
+    points = sheet(90, 90)
+    is_band = (np.abs(points[:, :2] - 44.5) > 43).any(axis=1, keepdims=True)
+    assert (reasons_of(points, np.where(is_band, 10, [220, 200, 180]).astype(np.uint8)) == Reason.KEPT).all()
+
+
+def test_clean_line_scans_keep_the_pieces_that_their_gaps_cut_off():
+    clouds = [scans.from_one_side(CREATURE, 15_000, np.random.default_rng(gap), gap) for gap in range(5, 11)]
+    assert np.mean([(reasons_of(points) != Reason.KEPT).mean() for points in clouds]) < 0.001
+
+
+def test_a_clump_and_a_far_stroke_go_from_a_line_scan():
+    body, far = sheet(200, 25) * (1, 6, 1), sheet(40, 1, (90, 60, 900))
+    clump = np.random.default_rng(0).normal((40, 60, 40), 4, (60, 3))
+    assert fates(body, clump, far) == [Reason.FAR, Reason.FAR]
+
+
+def test_one_side_of_a_small_second_specimen_is_a_body_in_a_dirty_scan():
+    random = np.random.default_rng(0)
+    ball, haze = unit(random.normal(size=(8000, 3))), random.uniform(1.2, 3, (200, 3))
+    bowl = 0.3 * ball[ball[:, 2] > 0][:400] - (4, 0, 0)
+    result = clean(PointCloud(np.vstack([ball, bowl, haze])), np.zeros((0, 2), int), CleanSettings())
+    assert [body["points"] for body in result.figures["bodies"]] == [8000, 400]
+
+
+@pytest.mark.parametrize("passes", [4, 5])
+def test_a_surface_measured_several_times_over_is_kept_and_its_haze_goes(passes):
+    random = np.random.default_rng(0)
+    ball, haze = unit(random.normal(size=(4000, 3))), random.uniform(1.2, 3, (200, 3))
+    repeats = np.tile(ball, (passes, 1)) + random.normal(0, 3e-4, (4000 * passes, 3))
+    removed = reasons_of(np.vstack([repeats, haze])) != Reason.KEPT
+    assert not removed[:-200].any() and removed[-200:].mean() > 0.95
+
+
+def test_sparse_fingers_on_a_sparse_part_are_no_haze():
+    random = np.random.default_rng(0)
+    points = scans.evenly(hand().mesh, 60_000, random)
+    points = points[(points[:, 2] < 10) | (random.random(len(points)) < 1 / 50)]
+    assert (reasons_of(points) != Reason.KEPT).mean() < 0.001
+
+
+def test_a_limb_that_the_body_hides_stays_in_a_dirty_scan():
+    haze = np.random.default_rng(0).uniform((0, 0, 10), (60, 60, 60), (150, 3))
+    assert fates(sheet(60, 60), sheet(40, 12, (92, 20, -8)), haze)[0] == Reason.KEPT
 
 
 def test_a_thinned_cloud_is_cleaned_nearly_as_well_even_without_colour(monkeypatch):

@@ -12,6 +12,7 @@ from anatomykit.cleaning.reasons import Reason, is_near
 from anatomykit.cleaning.seams import unbroken_links
 from anatomykit.cleaning.sites import Curve, Sites, choose_sites
 from anatomykit.cleaning.strays import doubt_strays
+from anatomykit.cleaning.strokes import find_strokes
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 
@@ -54,18 +55,23 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
     """The findings, each outlier's vote on the backdrop's colour, and each site's sponsor."""
     xp = namespace(around.points)
     progress("Connecting points", 0)
-    clusters = find_clusters(around)
+    strokes = find_strokes(sites, around)
+    clusters = find_clusters(around, strokes.may_be_stub)
     doubts, owners = doubt_fragments(around, clusters, progress.part(0.15, 0.3))
-    body_numbers = (xp.cumsum(clusters.is_body) - 1) * clusters.is_body
+    body_numbers = (xp.cumsum(doubts == 0) - 1) * (doubts == 0)
     doubts, bodies, sizes = (each[clusters.labels] for each in (doubts, body_numbers[owners], clusters.sizes))
+    reliefs = strokes.relief(clusters.labels, clusters.dirt)
+    doubts /= reliefs
 
     is_loose = (sizes < LEAST_FRAGMENT) & (doubts > 1)
     loose = xp.flatnonzero(is_loose)
     doubts[loose], sponsors = doubt_strays(around, doubts <= 1, loose, clusters.is_haze)
+    doubts[loose] /= reliefs[loose]
 
     unbroken = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
     progress("Finding attached outliers", 0.8)
     protruding, lumps = doubt_protrusions(around, doubts <= 1, unbroken, sizes, clusters.dirt)
+    protruding = protruding / strokes.relief(lumps, clusters.dirt)
     reasons = xp.where(is_loose, Reason.SPARSE.value, Reason.DETACHED.value)
     reasons[protruding > doubts] = Reason.ATTACHED.value
     pieces = xp.where(protruding > _NOTABLE, lumps + len(around), clusters.labels)

@@ -19,6 +19,8 @@ _LONELY = 1.6
 _SPARSE = 3.0
 #: Haze is rougher than `_FLAT` among a site's own neighbours, and than `_FILLING` among `_WIDE_VIEW` sparse sites.
 _FLAT, _FILLING, _WIDE_VIEW = 0.15, 0.275, 48
+#: The share of the sites that lie within the box of haze that surrounds them.
+_SURROUNDED = 0.25
 #: An open surface is a body from this share of the largest one's sites, or twice this share of its area.
 _BODY_SHARE = 0.15
 #: A surface of this many sites, with less than this share on its rim, is closed. Matching errors never are.
@@ -42,7 +44,8 @@ class Clusters:
     dirt: Array
 
 
-def find_clusters(around: Neighbourhoods) -> Clusters:
+def find_clusters(around: Neighbourhoods, in_stroke: Array) -> Clusters:
+    """Sites of the mask `in_stroke` are no sign of dirt, however sparse."""
     xp, roughness = namespace(around.points), around.planes.roughness
     is_haze = _haze(around)
     count, labels = around.clusters((around.radii < _LONELY * around.scales) & ~is_haze)
@@ -59,7 +62,10 @@ def find_clusters(around: Neighbourhoods) -> Clusters:
     is_body = (is_large | is_closed) & (rough < xp.maximum(VOLUMETRIC, 1.25 * rough[main]))
     # A solid specimen beside a flat one is still the specimen, unless it is as sparse as haze.
     is_body |= (sizes == sizes.max()) & (radii < _LONELY * radii[main])
-    is_plain = ~is_body & ((sizes < LEAST_FRAGMENT) & (radii > _SPARSE * around.usual_radius) | (rough > _CLUMP))
+    is_stray = (
+        (sizes < LEAST_FRAGMENT) & (radii > _SPARSE * around.usual_radius) & (count_by(labels[in_stroke], count) == 0)
+    )
+    is_plain = ~is_body & (is_stray | (rough > _CLUMP))
     dirt = xp.minimum((sizes * is_plain).sum() / len(around) / _DIRTY, 1)
     return Clusters(labels, sizes, extents, radii, rough, is_body, is_haze, dirt)
 
@@ -81,4 +87,10 @@ def _haze(around: Neighbourhoods) -> Array:
             filling = filling.take(near).mean(axis=1)
         # A scan's sparse sites are mostly of one kind, so the majority has half the say.
         is_sparse[rows] = (filling + xp.median(filling)) / 2 > _FILLING
-    return is_sparse & (around.around(around.planes.roughness) > _FLAT)
+    is_haze = is_sparse & (around.around(around.planes.roughness) > _FLAT)
+    haze = around.points[is_haze]
+    if not 0 < 2 * len(haze) < len(rows):
+        return is_haze
+    # Beside more sparse surface than there is of it, what does not surround the specimen is its fingers or its folds.
+    low, high = xp.quantile(haze, xp.asarray([0.05, 0.95]), axis=0)
+    return is_haze & (((around.points > low) & (around.points < high)).all(axis=1).mean() > _SURROUNDED)

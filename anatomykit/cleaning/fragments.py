@@ -17,6 +17,8 @@ _IN_PLANE = 0.5
 _FACING = 0.3
 #: The widest gap to a true fragment, in its own extents and at most one of the body's. A clean scan doubles it.
 _REACH = 5.0
+#: The body can hide most of a limb, so a large, smooth cluster that faces its rim may be this many times as far off.
+_HIDDEN = 1.6
 #: From this size, or up to this roughness, facing the surface's rim is enough. Others must also line up with it.
 _SUBSTANTIAL, _SMOOTH = 100, 0.045
 #: A smooth cluster of this size, and this share of the largest, is true surface wherever near the body it lies.
@@ -25,6 +27,8 @@ _AMPLE, _AMPLE_SHARE = 450, 0.03
 _MANY, _TIDY = 3, 0.11
 #: One less the flatness of a strip that bends through 100 degrees.
 _CURL = 0.35
+#: The flatness of a bowl whose rim slopes at 55 degrees.
+_WRAPPED = 0.5
 
 
 class _Nearest:
@@ -49,7 +53,10 @@ class _Nearest:
 
 
 def doubt_fragments(around: Neighbourhoods, clusters: Clusters, progress: Progress) -> tuple[Array, Array]:
-    """Each cluster's doubt, and the body that it is nearest to by way of the fragments that joined before it."""
+    """Each cluster's doubt, and the body that it is nearest to by way of the fragments that joined before it.
+
+    A cluster with no doubt at all is a body.
+    """
     xp, labels, count = namespace(around.points), clusters.labels, len(clusters.sizes)
     doubts, owners = xp.where(clusters.is_body, 0.0, xp.inf), xp.arange(count)
     is_open = ~clusters.is_body & (clusters.sizes >= LEAST_FRAGMENT)
@@ -70,7 +77,16 @@ def doubt_fragments(around: Neighbourhoods, clusters: Clusters, progress: Progre
         is_open = is_open & ~joined
         if not joined.any():
             break
-    return doubts, owners
+    is_specimen = is_open & _is_specimen(around, clusters, probes, usual_roughness)
+    return xp.where(is_specimen, 0, doubts), xp.where(is_specimen, xp.arange(count), owners)
+
+
+def _is_specimen(around: Neighbourhoods, clusters: Clusters, probes: Array, usual_roughness: Array) -> Array:
+    """Whether each cluster is a smooth surface that wraps round, as one side of a second specimen does."""
+    xp = namespace(probes)
+    is_smooth = clusters.roughness < xp.maximum(_TIDY, 1.5 * usual_roughness).clip(0, VOLUMETRIC)
+    wraps = around.flatness(probes, clusters.labels[probes], len(clusters.sizes)) < _WRAPPED
+    return is_smooth & wraps & (clusters.sizes >= _SUBSTANTIAL)
 
 
 def _probes(clusters: Clusters, chosen: Array) -> Array:
@@ -97,8 +113,6 @@ def _support(
     def share(flags: Array) -> Array:
         return mean_by(labels, flags.astype(xp.float32), count)
 
-    reach = xp.minimum(_REACH * spans, (spans * clusters.is_body).max()) * (2 - clusters.dirt)
-    near = reach / xp.maximum(min_by(labels, surface.gaps, count), TINY)
     sheet_like = xp.maximum(VOLUMETRIC, 1.5 * usual_roughness) / roughness
     substantial = xp.maximum(xp.minimum(sizes / _SUBSTANTIAL, 1), _SMOOTH / roughness)
     alike = xp.minimum(xp.maximum(2.5 * usual_roughness, VOLUMETRIC / 2) / roughness + (sizes / _AMPLE) ** 2, 1)
@@ -111,7 +125,10 @@ def _support(
     ample = all_of(
         (1 + facing) * sizes / xp.maximum(_AMPLE_SHARE * sizes.max(), _AMPLE), 2 * usual_roughness / roughness
     )
-    fits = any_of(alike * any_of(facing, lined_up), all_of(any_of(curled, ample), near / 1.5))
+    stretch = xp.maximum(2 - clusters.dirt, _HIDDEN * (all_of(ample, facing) > 1))
+    reach = xp.minimum(_REACH * spans, (spans * clusters.is_body).max()) * stretch
+    near = reach / xp.maximum(min_by(labels, surface.gaps, count), TINY)
+    fits = any_of(alike * any_of(facing, lined_up), all_of(any_of(curled, ample), near / (1 + clusters.dirt / 2)))
     # Where a scan has no plain outliers and is in fragments throughout, another tidy one is true.
     lenient = all_of(_TIDY / roughness, (1 - clusters.dirt) / 0.6, kept_count / _MANY)
     # A densely sampled detail is cut off by its spacing alone, with no gap.

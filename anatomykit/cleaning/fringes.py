@@ -11,10 +11,14 @@ from anatomykit.geometry.vectors import length
 #: The width of a fringe, in scales.
 _WIDTH = 1.5
 _REFERENCES, _MOST_CONTROLS = 12, 5000
+#: In scales. A thin limb is all rim, and surface that is farther off than this says nothing of its colour.
+_FARTHEST = 10.0
 #: A site stands out if its colour is this far, in 8-bit levels, from that of all its references.
 _CONTRAST = 42.0
 #: A scan has a fringe if this share of its rim stands out, and this many times the share in the next band inwards.
 _WIDESPREAD, _EXCESS = 0.06, 1.35
+#: A rim that is smoother than this was measured well, so its colour is its own.
+_CRISP = 0.045
 #: A colour is the backdrop's if this share of the sites that have it stand out on the rim.
 _CONFINED = 0.5
 #: And they are spread over this share of the rim's extent.
@@ -37,30 +41,33 @@ def doubt_fringes(around: Neighbourhoods, colours: Array, kept: Array) -> tuple[
     outer, inner, core = (xp.flatnonzero(kept & band) for band in bands)
     if min(len(inner), len(core)) < _REFERENCES:
         return plain, varied
-    contrast = _contrast(around.points, colours, outer, xp.concatenate([inner, core]))
+    contrast = _contrast(around, colours, outer, xp.concatenate([inner, core]))
     stands_out, enough = contrast > 1, xp.maximum(_LEAST_SHARE * kept.sum(), _LEAST_SITES)
     if stands_out.sum() < enough / 2:
         return plain, varied
-    control = _contrast(around.points, colours, inner[:: 1 + len(inner) // _MOST_CONTROLS], core) > 1
+    control = _contrast(around, colours, inner[:: 1 + len(inner) // _MOST_CONTROLS], core) > 1
     excess = stands_out.mean() / (_EXCESS * control.mean() + TINY)
+    mismatched = all_of(excess, around.planes.roughness[outer].mean() / _CRISP)
 
     votes = xp.zeros(len(kept))
     votes[outer] = stands_out
     confined = (colour_density(colours, votes, 6) / (colour_density(colours, kept, 6) + 1))[outer] / _CONFINED
     explained = outer[stands_out & (confined > 1)]
     if len(explained):
-        # A backdrop shows all round the outline, and a thin part of its own colour in one place.
-        all_round = _extent(around.points[explained]) / _extent(around.points[rim]) / _SPREAD
-        plain[outer] = xp.minimum(confined, all_of(len(explained) / enough, excess, all_round) ** 4)
+        all_round = _all_round(around.points, explained, rim)
+        plain[outer] = xp.minimum(confined, all_of(len(explained) / enough, mismatched, all_round) ** 4)
     # Where one backdrop explains the fringe, a rim of any other colour is a highlight or a mark.
     has_backdrop = stands_out.sum() < 4 * len(explained)
-    fringed = all_of(stands_out.mean() / _WIDESPREAD, stands_out.sum() / enough, excess)
+    all_round = _all_round(around.points, outer[stands_out], rim)
+    fringed = all_of(stands_out.mean() / _WIDESPREAD, stands_out.sum() / enough, mismatched, all_round)
     varied[outer] = xp.minimum(contrast, fringed**4) * ~has_backdrop
     return plain, varied
 
 
-def _extent(points: Array) -> Array:
-    return length(points - points.mean(axis=0)).mean()
+def _all_round(points: Array, rows: Array, rim: Array) -> Array:
+    """A backdrop shows all round the outline, and a thin part of its own colour in one place."""
+    own, whole = (length(points[each] - points[each].mean(axis=0)).mean() for each in (rows, rim))
+    return own / whole / _SPREAD
 
 
 def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
@@ -75,13 +82,15 @@ def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
     return depths
 
 
-def _contrast(points: Array, colours: Array, rows: Array, references: Array) -> Array:
+def _contrast(around: Neighbourhoods, colours: Array, rows: Array, references: Array) -> Array:
     """How far the colour of each of the `rows` is from the most similar of the `references` nearest to it."""
-    xp, index = namespace(points), NeighbourIndex(points[references])
+    xp, points = namespace(rows), around.points
+    index = NeighbourIndex(points[references])
     levels = colours.astype(xp.float32)
 
     def compare(batch: slice) -> tuple[Array, ...]:
-        nearest = references[index.query(points[rows[batch]], _REFERENCES, slack=0.1)[1]]
-        return (length(levels.take(nearest, axis=0) - levels[rows[batch]][:, None]).min(axis=1) / _CONTRAST,)
+        gaps, nearest = index.query(points[rows[batch]], _REFERENCES, slack=0.1)
+        steps = length(levels.take(references[nearest], axis=0) - levels[rows[batch]][:, None]).min(axis=1)
+        return (steps / _CONTRAST * (gaps[:, 0] < _FARTHEST * around.scales[rows[batch]]),)
 
     return in_batches(compare, rows)[0]

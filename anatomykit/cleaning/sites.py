@@ -15,6 +15,8 @@ from anatomykit.compute.progress import Progress
 _ENOUGH_SITES, _WIDEST_STRIDE = 75_000, 24
 _FEWEST_SITES = 300
 _SAMPLE_SIZE = 1000
+#: A point this near to another, in radii, is that point measured again.
+_REPEAT = 0.05
 #: Cells to the spacing of a sample of the cloud. Points that share a cell count as one.
 _FINENESS = 1024
 #: In cells. Farther points are drawn in to here, so that their squares fit float32.
@@ -38,11 +40,15 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """The first point of every `stride`th cell of the curve. `rows` are their rows there."""
+    """The first point of every `stride`th cell of the curve. `rows` are their rows there.
+
+    `finest` holds the sites as they were before they were thinned to look like a surface.
+    """
 
     rows: Array
     stride: int
     index: NeighbourIndex
+    finest: NeighbourIndex
 
 
 def along_curve(points: Array, progress: Progress) -> Curve:
@@ -73,25 +79,28 @@ def along_curve(points: Array, progress: Progress) -> Curve:
     return Curve(order, ranks, ordered, int(ranks[-1]) + 1)
 
 
-def sites_every(curve: Curve, stride: int) -> Sites:
+def sites_every(curve: Curve, stride: int, finest: NeighbourIndex | None = None) -> Sites:
     xp = namespace(curve.ranks)
     rows = xp.searchsorted(curve.ranks, xp.arange(0, curve.cell_count, stride, dtype=xp.int32))
-    return Sites(rows, stride, NeighbourIndex(curve.points[rows]))
+    index = NeighbourIndex(curve.points[rows])
+    return Sites(rows, stride, index, finest or index)
 
 
 def choose_sites(curve: Curve) -> Sites:
-    """Thin a large cloud, and any cloud that looks like a surface only from farther off: scan lines, or deep noise."""
+    """Thin a large cloud, and any cloud that looks like a surface only from afar: scan lines, repeats or deep noise."""
     finest = sites = sites_every(curve, min(max(curve.cell_count // _ENOUGH_SITES, 1), _WIDEST_STRIDE))
     while not is_surface(sites.index):
         if len(sites.rows) < 3 * _FEWEST_SITES:
             return finest
-        sites = sites_every(curve, 3 * sites.stride)
+        sites = sites_every(curve, 3 * sites.stride, finest.index)
     return sites
 
 
 def is_surface(index: NeighbourIndex) -> bool:
-    xp, planes = namespace(index.points), planes_around(index, even_sample(index.points))[-1]
-    return bool(((planes.roughness < VOLUMETRIC) & (planes.breadth > LINE_LIKE)).mean(dtype=xp.float32) > 0.5)
+    distances, _, _, planes = planes_around(index, even_sample(index.points))
+    is_spread = distances[:, 1] > _REPEAT * distances[:, -1]
+    is_sheet = (planes.roughness < VOLUMETRIC) & (planes.breadth > LINE_LIKE)
+    return bool((is_spread & is_sheet).mean(dtype=namespace(distances).float32) > 0.5)
 
 
 def even_sample(points: Array) -> Array:
