@@ -154,6 +154,20 @@ def test_seams_left_by_rounding_are_closed():
     assert np.mean(result.labels == expected.labels) > 0.99
 
 
+def test_faces_that_are_cracked_apart_still_give_the_limbs_and_the_volume():
+    shape, _ = small_hand()
+    loose = unwelded(shape.mesh)
+    result = split(loose.moved(loose.vertices + np.random.default_rng(0).normal(0, 5e-3, loose.vertices.shape)))
+    assert parts_found(result.labels, shape.labels) == len(shape.names)
+    assert result.volumes.sum() == pytest.approx(shape.mesh.volume, rel=0.02)
+
+
+def test_a_seed_finds_the_large_face_under_it_beside_many_small_ones():
+    mesh = joined(TETRAHEDRON.moved(100.0 * TETRAHEDRON.vertices), ball([90, 3, -6], 2))
+    result = split(mesh, [[90, 3, -1], [90, 3, -8]])
+    assert (result.labels[:4] == 0).all() and (result.labels[4:] == 1).all()
+
+
 def test_an_open_mesh_keeps_its_limbs():
     shape, _ = small_hand()
     kept = shape.mesh.face_centres[:, 2] > -80
@@ -209,7 +223,7 @@ def test_a_polygon_is_never_divided_and_holds_one_seed_at_most():
         (TETRAHEDRON, {"parts": 0}, "parts must be a whole number from 1"),
         (TETRAHEDRON, {"seeds": [[0.2, 0.2, 0], [0, 0, 11]]}, "seeds: seed 2 lies 10 mm from the surface"),
         (TETRAHEDRON, {"seeds": [[0.2, 0.2, 0], [0.3, 0.3, 0]]}, "two seeds lie on the same face"),
-        (TETRAHEDRON, {"seeds": [[0.2, 0.2, 0], [0.2, 0, 0.2]], "parts": 1}, "2 seeds need more than the 1 parts"),
+        (TETRAHEDRON, {"seeds": [[0.2, 0.2, 0], [0.2, 0, 0.2]], "parts": 1}, "2 seeds need as many parts, not 1"),
         (TETRAHEDRON, {"seeds": [[np.nan, 0, 0]]}, "finite"),
     ],
 )

@@ -44,7 +44,7 @@ def test_seeds_name_the_segments_and_too_low_a_count_keeps_the_result(shell):
     panel.click("split.apply")
     panel.set("split.parts.automatic", False)
     panel.set("split.parts", 1)
-    assert panel.message("split") == "2 seeds need more than the 1 parts asked for."
+    assert panel.message("split") == "2 seeds need as many parts, not 1."
 
     panel.click("split.Make_segments")
     (node,) = nodes_of_class(slicer.mrmlScene, "vtkMRMLSegmentationNode")

@@ -76,7 +76,7 @@ def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progr
     body, surface, patches = groundwork.body, groundwork.body.surface, groundwork.patches
     xp, faces, seed_count = namespace(patches.sites), surface.faces, len(groundwork.placed)
     if settings.parts is not None and settings.parts < seed_count:
-        raise InputError(f"{seed_count} seeds need more than the {settings.parts} parts asked for")
+        raise InputError(f"{seed_count} seeds need as many parts, not {settings.parts}")
     coarse = _coarse_parts(groundwork, settings, progress.part(0, 0.3))
     labels, seed_faces = coarse.labels[patches.patch_of], patches.sites[coarse.seeds]
     bands = bands_of(patches.regions, coarse.labels, coarse.seeds, min(FACE_BAND, settings.cut_band))[patches.patch_of]

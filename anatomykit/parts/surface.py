@@ -5,7 +5,7 @@ from functools import cached_property
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.graphs import connected_components
-from anatomykit.compute.groups import argmin_by, sum_by
+from anatomykit.compute.groups import argmin_by, min_by, sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import InputError
@@ -13,8 +13,9 @@ from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.parts.regions import Regions, area_means
 
-#: Exporters that round each face by itself leave seams. Those narrower than this share of the size are closed.
-_SEAM_WIDTH = 1e-5
+#: Exporters that round each face by itself leave seams. They are closed if narrower than this share of the size,
+#: or this share of the shortest side of the faces there.
+_SEAM_WIDTH, _SEAM_OF_SIDE = 1e-5, 0.05
 _SEAM_NEIGHBOURS = 8
 
 
@@ -64,10 +65,12 @@ def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
         raise InputError("its faces have no area", mesh.name)
     progress("Joining faces", 0.3)
     kept, joins, is_manifold = _distinct_faces(welded)
-    if (stitched := _stitched(welded, welded.faces[kept], joins)) is not None:
-        progress("Closing seams", 0.45)
-        welded = stitched
-        kept, joins, is_manifold = _distinct_faces(welded)
+    # The wider reach also collapses slivers, so it is used only on what the narrow one leaves open.
+    for share_of_side in 0, _SEAM_OF_SIDE:
+        if (stitched := _stitched(welded, welded.faces[kept], joins, share_of_side)) is not None:
+            progress("Closing seams", 0.45)
+            welded = stitched
+            kept, joins, is_manifold = _distinct_faces(welded)
     distinct = welded if len(kept) == len(welded.faces) else Mesh(welded.vertices, welded.faces[kept], mesh.name)
     progress("Turning faces outwards", 0.6)
     is_turned = _faces_inwards(distinct, joins[:, is_manifold])
@@ -124,14 +127,18 @@ def _is_rim(faces: Array, joins: Array) -> Array:
     return is_rim
 
 
-def _stitched(mesh: Mesh, faces: Array, joins: Array) -> Mesh | None:
+def _stitched(mesh: Mesh, faces: Array, joins: Array, share_of_side: float) -> Mesh | None:
     """The mesh with rim vertices merged where only rounding parts them, or None if there are none such."""
     xp = namespace(joins)
-    rim = xp.unique(faces.ravel()[_is_rim(faces, joins)])
-    if len(rim) == 0:
+    sides = xp.flatnonzero(_is_rim(faces, joins))
+    if len(sides) == 0:
         return None
+    rim, starts = xp.unique(faces.ravel()[sides], return_inverse=True)
+    corners = mesh.vertices[faces[sides // 3]]
+    shortest = min_by(starts, length(corners - xp.roll(corners, 1, axis=1)).min(axis=1), len(rim))
     gaps, near = NeighbourIndex(mesh.vertices[rim]).query(mesh.vertices[rim], min(len(rim), _SEAM_NEIGHBOURS))
-    rows, columns = xp.nonzero(gaps < _SEAM_WIDTH * mesh.size)
+    widths = xp.maximum(_SEAM_WIDTH * mesh.size, share_of_side * shortest)
+    rows, columns = xp.nonzero(gaps < xp.minimum(widths[:, None], widths[near]))
     count, group = connected_components(len(rim), rows, near[rows, columns])
     if count == len(rim):
         return None
