@@ -7,7 +7,9 @@ from anatomykit.cleaning.examine import examine
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.devices import run_method
 from anatomykit.geometry.cloud import PointCloud
+from anatomykit.phantoms.branches import hand
 from anatomykit.phantoms.scan import Kind, head_scan
+from support import scans
 from support.device import gpu_variants, standin_gpu
 
 HOST_STAGES = {"default": {"grid size"}, "published": {"grid size", "boundary matching", "colour k-means"}}
@@ -42,6 +44,21 @@ def test_a_cloud_with_no_outliers_is_kept_whole(gpu, side):
     with gpu(host_stages={"grid size", "deciding"}):
         found = run_method(clean, [cloud, np.zeros((0, 2), int)], CleanSettings(device="gpu"))
     assert found.kept.all()
+
+
+@gpu_variants
+@pytest.mark.parametrize("kind", ["lines", "sparse fingers"])
+def test_the_gpu_spares_lines_and_sparse_limbs_and_removes_a_stray(gpu, kind):
+    random = np.random.default_rng(0)
+    if kind == "lines":
+        points = scans.from_one_side(hand().mesh, 15_000, random, line_gap=8)
+    else:
+        points = scans.evenly(hand().mesh, 60_000, random)
+        points = points[(points[:, 2] < 10) | (random.random(len(points)) < 1 / 50)]
+    cloud = PointCloud(np.vstack([points, [900, 900, 900]]))
+    with gpu(host_stages={"grid size", "deciding"}):
+        found = run_method(clean, [cloud, np.zeros((0, 2), int)], CleanSettings(device="gpu"))
+    assert found.kept.mean() > 0.995 and not found.kept[-1]
 
 
 def test_waits_for_the_device_do_not_grow_with_the_cloud():
