@@ -106,6 +106,17 @@ def test_exported_meshes_are_in_correspondence_and_match_their_table(tmp_path, s
     assert table["mode_1"].std(ddof=1) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("name", ["subject_007.ply", "mean.ply", "subjects.csv"])
+def test_an_export_can_be_repeated_but_replaces_nobodys_file(tmp_path, stored, capsys, name):
+    theirs = tmp_path / "training" / name
+    theirs.parent.mkdir()
+    theirs.write_text("The only copy")
+    assert main(["model", "export", stored, "-o", str(theirs.parent)]) == 2
+    assert f"a different {name}" in capsys.readouterr().err
+    assert (list(theirs.parent.iterdir()), theirs.read_text()) == ([theirs], "The only copy")
+    assert [main(["model", "export", stored, "-o", str(tmp_path / "new")]) for _ in range(2)] == [0, 0]
+
+
 def test_points_in_metres_end_with_one_line_and_no_file(tmp_path, stored, capsys):
     points = write(tmp_path / "metres.ply", PolyMesh(probe(femur(20), 50, 0.5) / 1000))
     assert main(["model", "fit", stored, points, "-o", str(tmp_path / "fitted.ply")]) == 2
