@@ -89,8 +89,9 @@ def test_no_whole_real_bone_is_taken_for_a_cut_one(kind):
     assert [outer_bone(mesh).cuts for mesh in meshes] == [()] * len(meshes)
 
 
-def test_decimation_gives_a_closed_template_and_can_be_cancelled():
-    dense = isosurface(ellipsoid([0, 0, 0], [40, 25, 15]), [-43, -28, -18], [43, 28, 18], 2)
+@pytest.mark.parametrize("step", [2, 0.7], ids=["as it is", "clustered first"])
+def test_decimation_gives_a_closed_template_and_can_be_cancelled(step):
+    dense = isosurface(ellipsoid([0, 0, 0], [40, 25, 15]), [-43, -28, -18], [43, 28, 18], step)
     template = decimated(dense, 400)
     assert len(template.vertices) == pytest.approx(400, abs=20)
     assert len(border_edges(template)[0]) == 0
