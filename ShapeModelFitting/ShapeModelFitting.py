@@ -3,7 +3,6 @@
 import dataclasses
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,22 +12,14 @@ if (_ROOT / "anatomykit" / "__init__.py").is_file() and str(_ROOT) not in sys.pa
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.report import Report
-from anatomykit.scene import archives, markups, models, plots, tables
+from anatomykit.scene import archives, markups, models
 from anatomykit.scene.bones import read_bone
 from anatomykit.scene.examples import Demonstration, Shot
-from anatomykit.scene.fitted_shapes import (
-    INSTANCE_REFERENCE,
-    MEAN_REFERENCE,
-    RECONSTRUCTED,
-    Anchor,
-    FitNodes,
-    add_landmarks,
-)
+from anatomykit.scene.fitted_shapes import Anchor, FitNodes, FitOutputs, add_missing_part
 from anatomykit.scene.host import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
@@ -37,7 +28,15 @@ from anatomykit.scene.host import (
 )
 from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, node_of, scene_of
-from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, EvaluateSettings, FitSettings
+from anatomykit.scene.shape_models import (
+    MEAN_REFERENCE,
+    BuildOutputs,
+    EvaluateOutputs,
+    add_built,
+    add_evaluation,
+    show_instance,
+)
+from anatomykit.shape_model.settings import BuildSettings, EvaluateSettings, FitSettings
 from anatomykit.ui.samples import offer_example
 
 if TYPE_CHECKING:
@@ -75,35 +74,6 @@ class ShapeModelFittingWidget(ScriptedLoadableModuleWidget):
         self.panel.close()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class BuildOutputs(Report):
-    """`model` is the text node that holds the shape model, and `subjects` a table with a row for each mesh."""
-
-    model: Node
-    mean: Node
-    subjects: Node
-    landmarks: Node | None
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class FitOutputs(Report):
-    """`pose` takes the model's mean to `surface`. `marker` is a ball at `nextPoint`, the best place to probe next."""
-
-    surface: Node
-    pose: Node
-    landmarks: Node | None
-    marker: Node | None
-    nextPoint: Array | None
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class EvaluateOutputs(Report):
-    """`table` has a row for each number of modes, and `charts` a plot chart node for each of its measures."""
-
-    table: Node
-    charts: dict[str, Node]
-
-
 class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
     _lastRead: "tuple[tuple[str, str], ShapeModel] | None" = None
 
@@ -138,44 +108,17 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         isLarge = len(specimen.points) >= _GPU_FROM_POINTS
         found = self.compute(fit_model, (shapes, specimen), chosen, gainsFromGpu=isLarge)
         nodes = FitNodes(scene_of(points, model), anchor, name_of(points))
-        surface, pose, carried, marker = (
-            getattr(earlier, name, None) for name in ("surface", "pose", "landmarks", "marker")
-        )
-        with all_or_nothing(nodes.scene):
-            if len(found.landmarks.names):
-                carried = nodes.landmarks(
-                    carried, found.landmarks.names, found.landmarks.points, found.is_reconstructed
-                )
-            if found.next_point is not None and not polymesh.face_count:
-                marker = nodes.marker(marker, found.next_point, found.surface.size)
-            return FitOutputs(
-                surface=nodes.surface(surface, found.surface, found.band, found.is_missing),
-                pose=nodes.pose(pose, found.pose),
-                landmarks=carried,
-                marker=marker,
-                nextPoint=found.next_point,
-                **found.summary(),
-            )
+        return nodes.show(found, earlier, with_marker=not polymesh.face_count)
 
     def missingPart(self, fitted: FitOutputs) -> Node:
         """A model of the part of a fitted surface that none of the points was near."""
-        anchor, whole = Anchor.of(fitted.surface), models.read_polymesh(fitted.surface)
-        part = whole.with_points(whole.point_data[RECONSTRUCTED] > 0)
-        if not part.face_count:
-            raise InputError("the points cover all of it, so no part is missing", whole.name)
-        local = dataclasses.replace(part, points=anchor.local(part.points))
-        return anchor.holding(models.add_model(scene_of(fitted.surface), local, f"{whole.name} missing part"))
+        return add_missing_part(fitted.surface)
 
     def explore(self, model: Node, deviations: Sequence[float] = ()) -> Node:
         """The model's shape at these standard deviations along its leading modes, always in the same model node."""
         shapes = self.readModel(model)
         weights = np.asarray(deviations, float)[: len(shapes.variances)]
-        shape = PolyMesh.of_mesh(shapes.instance(weights * shapes.variances[: len(weights)] ** 0.5))
-        if (node := model.GetNodeReference(INSTANCE_REFERENCE)) is None:
-            node = models.add_model(scene_of(model), shape, f"{model.GetName()} shape")
-            model.SetNodeReferenceID(INSTANCE_REFERENCE, node.GetID())
-        node.SetAndObservePolyData(models.drawable(shape))
-        return node
+        return show_instance(model, shapes.instance(weights * shapes.variances[: len(weights)] ** 0.5))
 
     def evaluate(self, model: Source, **settings: Any) -> EvaluateOutputs:
         """Compactness, specificity and generalisation, by the number of modes."""
@@ -184,13 +127,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         found = self.compute(
             evaluate_model, (self.readModel(model),), EvaluateSettings.of(settings), gainsFromGpu=False
         )
-        with all_or_nothing(scene_of(model)):
-            table = tables.add_table(scene_of(model), found.curves, f"{name_of(model)} evaluation")
-            charts = {
-                column: plots.add_chart(table, ("modes", column), ("Modes", axis), title)
-                for column, (title, axis) in CURVE_TITLES.items()
-            }
-        return EvaluateOutputs(table=table, charts=charts, **found.summary())
+        return add_evaluation(scene_of(model), found, name_of(model))
 
     def export(self, model: Source, table: Path, folder: Path) -> Report:
         """Write the subjects' centroid sizes and scores as CSV, and the mean and each subject's mesh in a folder."""
@@ -241,7 +178,6 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
     ) -> BuildOutputs:
         from anatomykit.scene.decimation import decimated
         from anatomykit.shape_model.build import build_model
-        from anatomykit.shape_model.evaluation import subject_table
         from anatomykit.shape_model.training import prepare
 
         training = self.runner(lambda progress: prepare(meshes, settings, progress))
@@ -250,16 +186,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
             template = self.runner(lambda progress: decimated(training.template(), settings.vertices, progress))
         isLarge = len(meshes) * len(template.vertices) >= _GPU_FROM_VERTICES
         found = self.compute(build_model, (training, template, landmarks), settings, gainsFromGpu=isLarge)
-        shapes, named = found.model, found.model.landmarks
-        rows = {"name": [mesh.name for mesh in meshes], "residual_mm": found.figures["residuals_mm"]}
-        with all_or_nothing(scene):
-            model = archives.add_archive(scene, shapes.to_archive(), "Shape model")
-            name = model.GetName()
-            mean = models.add_model(scene, PolyMesh.of_mesh(shapes.mean), f"{name} mean")
-            model.SetNodeReferenceID(MEAN_REFERENCE, mean.GetID())
-            subjects = tables.add_table(scene, rows | subject_table(shapes), f"{name} subjects")
-            marks = add_landmarks(scene, named.names, named.points, f"{name} landmarks") if len(named.names) else None
-        return BuildOutputs(model=model, mean=mean, subjects=subjects, landmarks=marks, **found.summary())
+        return add_built(scene, found, [mesh.name for mesh in meshes])
 
 
 def _landmarks(source: Source) -> "Landmarks":

@@ -1,5 +1,6 @@
 """No job has a host stage: nothing large leaves the device before the result."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -41,7 +42,11 @@ def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, waits):
     ("method", "specimen", "waits"),
     [
         ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), 105),
-        ("default", lambda: Specimen(landmarks(20).points.repeat(2, axis=0), labels=LANDMARK_NAMES.repeat(2)), 110),
+        (
+            "default",
+            lambda: Specimen(np.concatenate([landmarks(20).points, probe(femur(20), 4, 0.5)]), labels=LANDMARK_NAMES),
+            110,
+        ),
         ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), 150),
         ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), 950),
     ],

@@ -13,7 +13,7 @@ from anatomykit.phantoms.bones import probe
 from anatomykit.shape_model.fit import fit_model
 from anatomykit.shape_model.settings import FitSettings
 from anatomykit.shape_model.specimen import Specimen
-from support.femurs import LANDMARK_NAMES, built, femur, landmarks, mirrored, part
+from support.femurs import LANDMARK_NAMES, built, femur, landmarks, mirrored, part, upright
 
 
 def fit(points, labels=(), **settings):
@@ -55,7 +55,8 @@ def test_stray_points_are_counted_and_change_little():
 @pytest.mark.parametrize("shares", [(0, 1), (0.8, 1), (0, 0.25)])
 def test_a_bone_of_the_other_side_is_fitted_as_one(shares):
     result = fit(probe(mirrored(part(21, *shares)), 100, 0.3))
-    assert (result.figures["side"], result.warnings) == ("left", ())
+    assert result.figures["side"] == "left"
+    assert not any("side" in warning for warning in result.warnings)
     assert result.surface.volume > 0
     assert error(result, mirrored(femur(21))) < 6
 
@@ -159,10 +160,11 @@ def test_points_that_a_scanner_missed_change_nothing():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda points: points[:5], "at least 6 points, and it has 5"),
+        (lambda points: points[:5], "at least 6 different points, and it has 5"),
         (lambda points: points * np.nan, "it has 0"),
         (lambda points: points[:, :1] * [1, 2, 3], "one line"),
-        (lambda points: points * 0, "one line"),
+        (lambda points: points[:, :1] * [1, 2, 3] / 4 + np.sin(points) / 10, "one line"),
+        (lambda points: points[:3].repeat(20, axis=0), "it has 3"),
         (lambda points: points * 3, "same units"),
     ],
 )
@@ -176,3 +178,42 @@ def test_a_bone_far_larger_than_any_in_the_model_is_fitted_with_a_warning():
     result = fit(probe(giant, 100, 0.5))
     assert error(result, giant) < 1
     assert any("standard deviations from the mean" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize(("shares", "limit"), [((0, 1), 0.5), ((0, 0.25), 4)])
+@pytest.mark.parametrize("growth", [0.5, 0.7])
+def test_a_childs_bone_is_fitted_by_an_adult_model_with_a_warning(growth, shares, limit):
+    result = fit(probe(part(21, *shares), 100, 0.5) * growth)
+    assert error(result, femur(21).moved(growth * femur(21).vertices)) < limit
+    assert any("standard deviations from the mean" in warning for warning in result.warnings)
+
+
+def test_a_few_points_count_beside_a_dense_patch():
+    sparse = probe(femur(20), 60, 0.5)
+    result = fit(np.concatenate([probe(part(20, 0, 0.1), 15_000, 0.3), sparse]))
+    assert error(result, femur(20)) < error(fit(sparse), femur(20))
+
+
+def test_repeated_points_and_a_trackers_zeros_count_once():
+    points = probe(femur(20), 50, 0.5) + 900
+    repeated, plain = fit(np.concatenate([points.repeat(20, axis=0), np.zeros((900, 3))])), fit(points)
+    assert (repeated.figures["points_used"], repeated.figures["stray_points"]) == (50, 1)
+    assert repeated.band.mean() == pytest.approx(plain.band.mean(), rel=0.1)
+
+
+def test_names_that_match_landmarks_by_accident_are_ignored_with_a_warning():
+    points = probe(femur(20), 30, 0.5)
+    result = fit(points, [*LANDMARK_NAMES, *[""] * 26])
+    assert_allclose(result.surface.vertices, fit(points).surface.vertices)
+    assert any("names were ignored" in warning for warning in result.warnings)
+
+
+def test_a_part_that_is_only_a_guess_is_said_to_be():
+    assert any("Far from the points" in warning for warning in fit(probe(part(20, 0.85, 1), 60, 0.5)).warnings)
+
+
+def test_a_bone_that_is_twisted_more_than_any_in_the_model_is_recovered():
+    x, y, z = (upright(20).vertices - upright(20).centroid).T
+    turned = (x + 1j * y) * np.exp(1j * np.radians(45) * z / np.ptp(z))
+    twisted = upright(20).moved(np.column_stack([turned.real, turned.imag, z]))
+    assert error(fit(probe(twisted, 100, 0.5)), twisted) < 0.6

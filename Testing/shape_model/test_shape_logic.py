@@ -98,6 +98,13 @@ def test_a_refit_changes_the_same_nodes_and_skips_unplaced_points(scene, model):
     assert_allclose(vertices(second.surface), vertices(logic.fit(model, add_points(scene, probed)).surface))
 
 
+def test_a_refit_replaces_a_result_that_was_deleted(scene, model):
+    logic, points = ShapeModelFittingLogic(), add_points(scene, probe(femur(20), 40, 0.5))
+    first = logic.fit(model, points)
+    scene.RemoveNode(first.surface)
+    assert scene.IsNodePresent(logic.refit(first, model, points).surface)
+
+
 def test_landmarks_placed_on_the_mean_are_carried(scene, model):
     logic, points = ShapeModelFittingLogic(), add_points(scene, probe(femur(20), 60, 0.5))
     tip = markups.add_markups(

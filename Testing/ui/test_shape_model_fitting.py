@@ -31,7 +31,7 @@ def test_live_mode_refits_into_one_surface_and_rests_while_only_the_reference_mo
     panel, points = opened(shell, probed[:5])
     points.SetAndObserveTransformNodeID(reference.GetID())
     panel.set("fit.Live", True)
-    assert "at least 6 points" in panel.message("fit")
+    assert "at least 6 different points" in panel.message("fit")
     for point in probed[5:39]:
         points.AddControlPoint(point)
     shell.settle()

@@ -1,29 +1,44 @@
 """The nodes that show a fitted bone. They lie under the points' own transform, so they follow a tracked reference."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import slicer
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 from anatomykit.compute.arrays import Array
+from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import DESCRIPTION, LABEL, PolyMesh
 from anatomykit.geometry.vectors import apply_affine
+from anatomykit.report import Report
 from anatomykit.scene import display
 from anatomykit.scene.markups import add_markups
-from anatomykit.scene.models import add_model, drawable
-from anatomykit.scene.nodes import Node, Scene, Source, is_a, node_of
+from anatomykit.scene.models import add_model, drawable, read_polymesh
+from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, node_of, scene_of
 from anatomykit.scene.transforms import add_transform, matrix_to_world, to_vtk_matrix
 
-#: References from a shape model's node to the model nodes that show its mean, and the shape being explored.
-MEAN_REFERENCE, INSTANCE_REFERENCE = "AnatomyKit.Mean", "AnatomyKit.Instance"
+if TYPE_CHECKING:
+    from anatomykit.shape_model.fit import FitResult
+
 #: Point arrays of a fitted surface: the 95% band in millimetres, and 1 where no point was near.
 UNCERTAINTY, RECONSTRUCTED = "uncertainty_mm", "reconstructed"
 #: The marker's radius, as a share of the bone's size.
 _MARKER = 0.022
 _MARKER_COLOUR = (0.9, 0.1, 0.6)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitOutputs(Report):
+    """`pose` takes the model's mean to `surface`. `marker` is a ball at `nextPoint`, the best place to probe next."""
+
+    surface: Node
+    pose: Node
+    landmarks: Node | None
+    marker: Node | None
+    nextPoint: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +65,32 @@ class Anchor:
 
 @dataclass(frozen=True, eq=False)
 class FitNodes:
-    """Each method takes world coordinates, and changes `node` if there is one, or else adds one."""
+    """Each method takes world coordinates, and changes the earlier node if that is still in the scene, or adds one."""
 
     scene: Scene
     anchor: Anchor
     name: str
 
-    def surface(self, node: Node, mesh: Mesh, band: Array | None, is_missing: Array) -> Node:
+    def show(self, found: "FitResult", earlier: FitOutputs | None, *, with_marker: bool) -> FitOutputs:
+        nodes = (getattr(earlier, name, None) for name in ("surface", "pose", "landmarks", "marker"))
+        surface, pose, carried, marker = (node if node and self.scene.IsNodePresent(node) else None for node in nodes)
+        with all_or_nothing(self.scene):
+            if len(found.landmarks.names):
+                carried = self._landmarks(
+                    carried, found.landmarks.names, found.landmarks.points, found.is_reconstructed
+                )
+            if with_marker and found.next_point is not None:
+                marker = self._marker(marker, found.next_point, found.surface.size)
+            return FitOutputs(
+                surface=self._surface(surface, found.surface, found.band, found.is_missing),
+                pose=self._pose(pose, found.pose),
+                landmarks=carried,
+                marker=marker,
+                nextPoint=found.next_point,
+                **found.summary(),
+            )
+
+    def _surface(self, node: Node, mesh: Mesh, band: Array | None, is_missing: Array) -> Node:
         faces = mesh.faces if np.linalg.det(self.anchor.from_world) > 0 else mesh.faces[:, ::-1]
         arrays = {RECONSTRUCTED: is_missing.astype(np.uint8), **({} if band is None else {UNCERTAINTY: band})}
         node = self._model(node, PolyMesh.of_mesh(Mesh(self.anchor.local(mesh.vertices), faces), **arrays), "fitted")
@@ -64,12 +98,12 @@ class FitNodes:
             display.show_values(node, UNCERTAINTY, (0, float(band.max())), "95% band (mm)")
         return node
 
-    def pose(self, node: Node, matrix: Array) -> Node:
+    def _pose(self, node: Node, matrix: Array) -> Node:
         node = node or add_transform(self.scene, np.eye(4), f"{self.name} pose")
         node.SetMatrixTransformToParent(to_vtk_matrix(self.anchor.from_world @ matrix))
         return self.anchor.holding(node)
 
-    def marker(self, node: Node, point: Array, size: float) -> Node:
+    def _marker(self, node: Node, point: Array, size: float) -> Node:
         """A ball and not a markup, so that it never becomes the list that the user is placing points in."""
         ball = vtkSphereSource()
         ball.SetCenter(self.anchor.local(point))
@@ -79,7 +113,7 @@ class FitNodes:
         node.SetAndObservePolyData(ball.GetOutput())
         return self.anchor.holding(node)
 
-    def landmarks(self, node: Node, names: Array, points: Array, is_reconstructed: Array) -> Node:
+    def _landmarks(self, node: Node, names: Array, points: Array, is_reconstructed: Array) -> Node:
         """Reconstructed landmarks say so in their description, and are drawn unselected."""
         node = node or add_landmarks(self.scene, names[:0], points[:0], f"{self.name} landmarks")
         with slicer.util.NodeModify(node):
@@ -97,6 +131,15 @@ class FitNodes:
         else:
             node.SetAndObservePolyData(drawable(polymesh))
         return self.anchor.holding(node)
+
+
+def add_missing_part(surface: Node) -> Node:
+    anchor, whole = Anchor.of(surface), read_polymesh(surface)
+    part = whole.with_points(whole.point_data[RECONSTRUCTED] > 0)
+    if not part.face_count:
+        raise InputError("the points cover all of it, so no part is missing", whole.name)
+    local = replace(part, points=anchor.local(part.points))
+    return anchor.holding(add_model(scene_of(surface), local, f"{whole.name} missing part"))
 
 
 def add_landmarks(scene: Scene, names: Array, points: Array, name: str) -> Node:

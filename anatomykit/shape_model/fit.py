@@ -31,6 +31,8 @@ _MEASURED_WITHIN = 0.02
 #: share of strays, and the departure from the modes over that of a training bone.
 _POOR_RESIDUAL, _POOR_NOISE, _MANY_STRAYS, _NOVEL = 0.015, 0.014, 0.25, 2.0
 _PARTIAL_SPAN, _UNLIKELY_DEVIATIONS = 0.7, 4
+#: A band over this share of the size makes that part of the bone a guess.
+_WIDE_BAND = 0.1
 _OTHER_SIDE = {"left": "right", "right": "left"}
 
 
@@ -174,6 +176,10 @@ def _doubts(
         is_poor |= found.novelty > _NOVEL or (settings.noise is None and found.noise > _POOR_NOISE * size)
         if (strays := figures["stray_points"] / (figures["stray_points"] + figures["points_used"])) > _MANY_STRAYS:
             doubts.append(f"{strays:.0%} of the points were left out as strays; are they all on the modelled bone?")
+        if (widest := figures["maximum_uncertainty_mm"]) > _WIDE_BAND * size:
+            doubts.append(f"Far from the points the surface may be {widest:.3g} mm off; probe there if it matters.")
+        if found.is_misnamed:
+            doubts.append("The points that have landmarks' names do not lie at them, so their names were ignored.")
         if found.has_rival_side:
             doubts.append("The points cannot tell which side this bone is from; set the side, or probe more widely.")
         if found.favours_other_side:

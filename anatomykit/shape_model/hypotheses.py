@@ -1,6 +1,8 @@
 """Choosing among the poses, sides and scales that a search offers, by the evidence of a short fit from each."""
 
+import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,8 @@ _BEHIND = 12
 _OTHER_SIDE = 1.0
 #: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
 _SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
+#: Names are wrong if heeding them costs this much in the search, and this much more for each.
+_MISNAMED = (15, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +35,41 @@ class Hypothesis:
     cost: float
     is_mirrored: bool
 
+    @functools.cached_property
+    def is_suspect(self) -> bool:
+        assert self.estimate.trust is not None
+        return bool((self.estimate.novelty > _SUSPECT_NOVELTY) | (self.estimate.trust.mean() < _SUSPECT_TRUST))
 
-def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Progress) -> list[Hypothesis]:
-    """The distinct ways in which the points can lie on the bone, likeliest first."""
+
+class Weighed(NamedTuple):
+    """`hypotheses` are the distinct ways in which the points can lie on the bone, likeliest first."""
+
+    hypotheses: list[Hypothesis]
+    is_misnamed: bool
+
+
+def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Progress) -> Weighed:
+    """Names that contradict the points, such as a list's automatic ones, are ignored."""
     progress("Searching for the pose", 0)
     few = probing.first(TRIAL_POINTS)
-    trials = _tried(fitter, few, _candidates(fitter, few, sides), _MOST_TRIALS)
-    best = trials[0].estimate
-    assert best.trust is not None
-    if (best.novelty > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
+    candidates = _candidates(fitter, few, sides)
+    heeded = _heeding_names(fitter, few, sides, candidates)
+    is_misnamed = few.named is not None and bool(
+        heeded.costs.min() - candidates.costs.min() > _MISNAMED[0] + _MISNAMED[1] * len(few.named)
+    )
+    if is_misnamed:
+        few, heeded = few.unnamed(), candidates
+    trials = _tried(fitter, few, heeded, _MOST_TRIALS)
+    if trials[0].is_suspect:
         progress("Searching harder for the pose", 0.3)
-        trials += _tried(fitter, few, _candidates(fitter, few, sides, _MORE_EFFORT), _MOST_TRIALS)
-    return _distinct(sorted(trials, key=lambda trial: trial.cost), few.points)
+        candidates = _candidates(fitter, few, sides, _MORE_EFFORT)
+        trials += _tried(fitter, few, _heeding_names(fitter, few, sides, candidates), _MOST_TRIALS)
+    return Weighed(_distinct(sorted(trials, key=lambda trial: trial.cost), few.points), is_misnamed)
 
 
 def quick_cost(fitter: Fitter, probing: Probing, sides: tuple[int, ...]) -> float:
-    """About the cost of the best hypothesis, per point."""
-    few = probing.first(TRIAL_POINTS)
+    """About the cost of the best hypothesis, per point, whatever the points are called."""
+    few = probing.first(TRIAL_POINTS).unnamed()
     return _tried(fitter, few, _candidates(fitter, few, sides), 2)[0].cost / len(few.points)
 
 
@@ -75,8 +97,11 @@ def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> l
 
 def _candidates(fitter: Fitter, probing: Probing, sides: tuple[int, ...], effort: int = 1) -> Candidates:
     found = fitter.search.anywhere(probing.points, sides, effort)
-    if (resized := fitter.search.resized(probing.points, sides)) is not None:
-        found = found.joined(resized)
+    resized = fitter.search.resized(probing.points, sides)
+    return found if resized is None else found.joined(resized)
+
+
+def _heeding_names(fitter: Fitter, probing: Probing, sides: tuple[int, ...], found: Candidates) -> Candidates:
     if probing.named is None or probing.landmarks is None:
         return found
     xp, named, aims = namespace(probing.points), probing.named, probing.landmarks.blend(fitter.shape.vertices)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.rigid import principal_axes
@@ -26,8 +27,12 @@ _BEYOND_A_CUT = (1.15, 8)
 _FREE_SPANS = np.geomspace(1.1, 0.25, 10)
 #: Other units must make the points this much likelier, as a logarithm, for plausible ones to be refused.
 _OTHER_UNITS_MARGIN = 5
-#: Points that stray from one line by less than this share of their span leave the turn about it open.
-_COLLINEAR = 1e-4
+#: Points that are this much thinner for their length than the bone is leave the turn about their line open.
+_COLLINEAR = 0.05
+#: A point is remote if it is over this share of the bone's size from all of so many leading points.
+_REMOTE, _LEADING = 0.15, 300
+#: Up to so many remote points are brought forward, one to every so many others.
+_MOST_REMOTE, _REMOTE_EVERY = 150, 7
 _UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "m": "metres", "in": "inches", "um": "micrometres"}
 
 
@@ -48,11 +53,11 @@ def observe(
     progress: Progress,
 ) -> Observation:
     """`sites` are those of the model's landmarks."""
-    sample, whole = specimen.sample(len(model.mean.vertices)), spans(model.mean.vertices)[0]
+    sample, (whole, whole_breadth, _) = specimen.sample(len(model.mean.vertices)), spans(model.mean.vertices)
     scale, is_free = MILLIMETRES_IN.get(settings.units, 1.0), settings.units == "free"
     points = _near_the_rest(sample, 0 if is_free else whole / scale)
     span, breadth, _ = spans(points)
-    if breadth <= _COLLINEAR * span:
+    if breadth * whole <= _COLLINEAR * span * whole_breadth:
         raise InputError("its points lie on one line, which does not settle a pose", specimen.name)
     observed = Observed(points, settings.offset, settings.noise, *_named(model, specimen, sites))
     share, far_off = span * scale / whole, len(sample) - len(points)
@@ -81,7 +86,9 @@ def observe(
         margin = _OTHER_UNITS_MARGIN / min(len(points), TRIAL_POINTS)
         if not is_plausible or (others and other_costs.min() < costs([(observed, scale)])[0] - margin):
             raise InputError(_wrong_size(share, scale, others[other_costs.argmin()] if others else ""), specimen.name)
-    return Observation(observed.scaled(scale), scale, len(observed.points) + far_off)
+    observed = observed.scaled(scale)
+    observed = dataclasses.replace(observed, points=_remote_forward(observed.points, model.mean.size))
+    return Observation(observed, scale, len(observed.points) + far_off)
 
 
 def spans(points: Array) -> list[float]:
@@ -96,6 +103,17 @@ def _near_the_rest(points: Array, reach: float) -> Array:
     xp = namespace(points)
     distances = length(points - xp.median(points, axis=0))
     return points[distances <= xp.maximum(4 * xp.quantile(distances, 0.7), 1.4 * reach)]
+
+
+def _remote_forward(points: Array, size: float) -> Array:
+    """Reordered so that a few points far from a dense patch, which settle the rest of the bone, are fitted early."""
+    if len(points) <= _LEADING:
+        return points
+    xp = namespace(points)
+    remote = xp.flatnonzero(NeighbourIndex(points[:_LEADING]).nearest(points, slack=0.2)[0] > _REMOTE * size)
+    remote, turns = remote[:_MOST_REMOTE], xp.arange(len(points))
+    turns[remote] = xp.minimum(remote, _REMOTE_EVERY * xp.arange(1, len(remote) + 1))
+    return points[xp.argsort(turns * len(points) + xp.arange(len(points)))]
 
 
 def _named(model: ShapeModel, specimen: Specimen, sites: Sites | None) -> tuple[Array | None, Sites | None]:

@@ -53,6 +53,9 @@ class Probing:
     def first(self, count: int) -> "Probing":
         return dataclasses.replace(self, points=self.points[:count])
 
+    def unnamed(self) -> "Probing":
+        return Probing(self.points, self.offset, self.noise)
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -167,6 +170,14 @@ class Fitter:
         moves = self.displacements(estimate.solution) if estimate.moves is None else estimate.moves
         return self.shape.moved(self.shape.vertices + moves)
 
+    def growth(self, estimate: Estimate) -> float:
+        """How many times wider than the mean the fitted shape is."""
+        assert estimate.solution is not None
+        rows = namespace(self.terms).arange(0, len(self.terms), max(len(self.terms) // 100, 1))
+        places = self.shape.vertices[rows]
+        moved = places + self.displacements(estimate.solution, rows)
+        return float(moved.var(axis=0).sum() / places.var(axis=0).sum()) ** 0.5
+
     def displacements(self, solution: Solution, rows: Array | None = None) -> Array:
         """How far the solution moves these vertices, or all of them."""
         xp = namespace(self.terms)
@@ -226,9 +237,9 @@ class Fitter:
         return Solution(places, slopes, poses, pivot, novelty, root, whitened @ root), cost
 
     def _surface_at(self, sites: Sites, faces: Array, solution: Solution) -> tuple[Array, Array, Array | None]:
-        """The shifts and tilts at the sites, and the moves of all vertices if those are fewer than the sites' own."""
+        """The shifts and tilts at the sites, and the moves of all vertices if the sites have most of them anyway."""
         corners = sites.corners
-        all_moves = self.displacements(solution) if corners.size > len(self.terms) else None
+        all_moves = self.displacements(solution) if 2 * corners.size > len(self.terms) else None
         moves = self.displacements(solution, corners.ravel()) if all_moves is None else all_moves[corners]
         moves = moves.reshape(len(corners), 3, 3)
         first, second, third = (self.shape.vertices[corners] + moves).transpose(1, 0, 2)

@@ -10,17 +10,21 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, quick_cost, weigh
+from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.sites import Sites
-from anatomykit.shape_model.uncertainty import BAND, Uncertainty
+from anatomykit.shape_model.uncertainty import Uncertainty, band_of
 
 #: The most points in each stage, its rounds, and its rounds if it has all the points. Any more only add fine detail.
-_STAGES = ((128, 1, 3), (400, 2, 2), (2000, 1, 2))
+_STAGES = ((128, 1, 3), (400, 1, 2), (900, 1, 2), (2000, 1, 1))
 #: A rival that costs less than this much more has a chance of over one in twenty.
 _RIVAL_WITHIN = 3
+#: A fit that is suspect, or this many times larger or smaller than the mean, is tried with the model at other scales.
+_UNUSUAL_GROWTH, _GROWTHS = 1.12, (0.5, 0.58, 0.67, 0.77, 0.88, 1.15, 1.32, 1.5)
+#: How much likelier, as a logarithm, another scale must make the points.
+_GROWTH_MARGIN = 8
 
 _fitters: weakref.WeakKeyDictionary[Prior, Fitter] = weakref.WeakKeyDictionary()
 
@@ -51,6 +55,7 @@ class Reconstruction:
     is_stray: Array
     noise: float
     novelty: float
+    is_misnamed: bool
     has_rival_side: bool
     has_rival_pose: bool
     favours_other_side: bool
@@ -58,8 +63,9 @@ class Reconstruction:
 
 def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], progress: Progress) -> Reconstruction:
     xp, fitter = namespace(observed.points), _fitter(model)
-    probing, size, centre = _probing(fitter, observed), fitter.frame.size, observed.points.mean(axis=0)
-    best, *others = weigh(fitter, probing, sides, progress.part(0, 0.3))
+    size, ((best, *others), is_misnamed) = _sized_and_weighed(fitter, observed, sides, progress.part(0, 0.3))
+    probing, centre = _probing(observed, size), observed.points.mean(axis=0)
+    probing = probing.unnamed() if is_misnamed else probing
     estimate = _converged(fitter, probing, best.estimate, progress.part(0.3, 0.8))
     assert estimate.solution is not None and estimate.trust is not None
     progress("Measuring the uncertainty", 0.8)
@@ -74,7 +80,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
         progress("Adding fine detail", 0.9)
         surface, deviations, trust = finish_on_all(fitter, probing, estimate, surface, deviations)
     back = estimate.pose.inverse()
-    vertices, band = back.apply(surface.vertices), BAND * deviations
+    vertices, band = back.apply(surface.vertices), band_of(deviations)
     rivals = [other for other in others if other.cost < best.cost + _RIVAL_WITHIN]
     for rival in rivals[:2]:
         band = xp.maximum(band, _distances_to(fitter, rival, vertices))
@@ -88,6 +94,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
         is_stray=trust < 0.5,
         noise=float(estimate.noise_variance) ** 0.5 * size if observed.noise is None else observed.noise,
         novelty=float(estimate.novelty) ** 0.5,
+        is_misnamed=is_misnamed,
         has_rival_side=any(rival.is_mirrored != best.is_mirrored for rival in rivals),
         has_rival_pose=any(rival.is_mirrored == best.is_mirrored for rival in rivals),
         favours_other_side=other_cost * min(len(probing.points), TRIAL_POINTS) < best.cost - 2 * _RIVAL_WITHIN,
@@ -97,7 +104,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
 def cost_per_point(model: ShapeModel, observed: Observed, scale: float, sides: tuple[int, ...]) -> float:
     """How unlikely the points are once multiplied by `scale`, less the gain that shrinking their residuals gives."""
     fitter = _fitter(model)
-    return quick_cost(fitter, _probing(fitter, observed.scaled(scale)), sides) - math.log(scale)
+    return quick_cost(fitter, _probing(observed.scaled(scale), fitter.frame.size), sides) - math.log(scale)
 
 
 def _fitter(model: ShapeModel) -> Fitter:
@@ -106,8 +113,27 @@ def _fitter(model: ShapeModel) -> Fitter:
     return _fitters[model.prior]
 
 
-def _probing(fitter: Fitter, observed: Observed) -> Probing:
-    size, centre = fitter.frame.size, observed.points.mean(axis=0)
+def _sized_and_weighed(
+    fitter: Fitter, observed: Observed, sides: tuple[int, ...], progress: Progress
+) -> tuple[float, Weighed]:
+    """The size that the model is given, which is its own unless the bone is far outside its range, and the poses."""
+    size, count = fitter.frame.size, min(len(observed.points), TRIAL_POINTS)
+    weighed = weigh(fitter, _probing(observed, size), sides, progress.part(0, 0.3))
+    best = weighed.hypotheses[0]
+    if not best.is_suspect and 1 / _UNUSUAL_GROWTH < fitter.growth(best.estimate) < _UNUSUAL_GROWTH:
+        return size, weighed
+    costs: dict[float, float] = {}
+    for growth in _GROWTHS:
+        progress("Trying other sizes", 0.3 + 0.5 * len(costs) / len(_GROWTHS))
+        costs[growth] = count * (quick_cost(fitter, _probing(observed, growth * size), sides) + math.log(growth))
+    growth = min(costs, key=costs.__getitem__)
+    resized = weigh(fitter, _probing(observed, growth * size), sides, progress.part(0.8, 1))
+    is_better = resized.hypotheses[0].cost + count * math.log(growth) < best.cost - _GROWTH_MARGIN
+    return (growth * size, resized) if is_better else (size, weighed)
+
+
+def _probing(observed: Observed, size: float) -> Probing:
+    centre = observed.points.mean(axis=0)
 
     def inward(points: Array) -> Array:
         return ((points - centre) / size).astype(np.float32)

@@ -84,6 +84,7 @@ class PoseSearch:
         self._low = shape.vertices.min(axis=0) - _MARGIN_CELLS * _CELL
         cells = ((shape.vertices - self._low) / _CELL).astype(np.int32)
         self._counts = [int(last) + _MARGIN_CELLS + 1 for last in download(cells.max(axis=0))]
+        self._last_cells = (cells.max(axis=0)[:, None] + _MARGIN_CELLS).astype(np.float32)
         owners = xp.full(math.prod(self._counts), -1, dtype=np.int32)
         xp.maximum.at(owners, self._cells(shape.vertices.T), xp.arange(len(cells), dtype=np.int32))
         owners = owners.reshape(self._counts)
@@ -184,11 +185,9 @@ class PoseSearch:
         return self._nearest[self._cells(placed - shifts)], shifts
 
     def _cells(self, places: Array) -> Array:
-        xp = namespace(places)
-        x, y, z = (
-            xp.clip((places[axis] - self._low[axis]) * (1 / _CELL), 0, count - 1).astype(np.int32)
-            for axis, count in enumerate(self._counts)
-        )
+        xp, steps = namespace(places), places.reshape(3, -1) - self._low[:, None]
+        steps *= 1 / _CELL
+        x, y, z = xp.clip(steps, 0, self._last_cells, out=steps).astype(np.int32).reshape(places.shape)
         return (x * self._counts[1] + y) * self._counts[2] + z
 
     def _patch_centres(self, offsets: Array, effort: int) -> Array:

@@ -1,4 +1,4 @@
-"""What a model is fitted to, and whether it can be that bone at that size."""
+"""What a model is fitted to."""
 
 from dataclasses import dataclass, field
 
@@ -34,12 +34,23 @@ class Specimen:
         return cls(polymesh.points, polymesh.name, polymesh.point_data.get(LABEL, np.zeros(0)).astype(str))
 
     def sample(self, vertex_count: int) -> Array:
-        """The finite points, or enough of them, in random order so that any leading few are a sample too."""
+        """The distinct finite points, or enough of them, in random order so that any leading few are a sample too."""
         xp, random, most = namespace(self.points), np.random.default_rng(0), _MOST_POINTS_PER_VERTEX * vertex_count
         if self.faces is not None:
             return sample_surface(Mesh(self.points, self.faces), most, random)[0].astype(np.float64)
         rows = xp.flatnonzero(xp.isfinite(self.points).all(axis=1))
-        if len(rows) < FEWEST_POINTS:
-            raise InputError(f"a fit needs at least {FEWEST_POINTS} points, and it has {len(rows)}", self.name)
         chosen = random.choice(len(rows), min(len(rows), most), replace=False)
-        return self.points[rows[xp.asarray(chosen)]].astype(np.float64)
+        points = _distinct(self.points[rows[xp.asarray(chosen)]].astype(np.float64))
+        if len(points) < FEWEST_POINTS:
+            raise InputError(
+                f"a fit needs at least {FEWEST_POINTS} different points, and it has {len(points)}", self.name
+            )
+        return points
+
+
+def _distinct(points: Array) -> Array:
+    """In their order. Repeats would agree with each other perfectly, and so pass for a probe without noise."""
+    xp = namespace(points)
+    order, is_first = xp.lexsort(points.T), xp.ones(len(points), dtype=bool)
+    is_first[order[1:]] = (points[order[1:]] != points[order[:-1]]).any(axis=1)
+    return points[is_first]

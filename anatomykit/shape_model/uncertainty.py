@@ -9,11 +9,19 @@ from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.kernels import pose_slopes
 from anatomykit.shape_model.posterior import Fitter, Solution
 
-#: 95% lies within this many standard deviations: over a normal distribution's 1.96, as matches are uncertain too.
-BAND = 2.05
+#: 95% lies within this many standard deviations. Near points it is over a normal distribution's 1.96, as matches are
+#: uncertain too. Far from them only the prior counts, whose variance came from few people: Student's t for about nine.
+_NEAR_BAND, _FAR_BAND = 2.05, 2.3
+#: The standard deviation, as a share of the size, at which the band is halfway between the two.
+_HALFWAY = 0.004
 #: Beyond this many multiplications, variances are found at fewer vertices and spread to the others.
 _MOST_WORK = 3e9
 _CANDIDATES = 300
+
+
+def band_of(deviations: Array) -> Array:
+    """The distance within which the true surface lies, 19 times in 20."""
+    return deviations * (_FAR_BAND + (_NEAR_BAND - _FAR_BAND) / (1 + (deviations / _HALFWAY) ** 2))
 
 
 class Uncertainty:

@@ -2,8 +2,8 @@
 
 A few dozen modes cannot make a new person's bone, but each region of it does resemble a mixture of the same region in
 the training bones. So the training shapes are also allowed to mix locally, at several reaches, and each reach gets a
-smooth term that is strongest where the bones differ most. The weight of every term is the one that makes each
-training bone likeliest when its person is left out.
+smooth term that is strongest where the bones differ most. The whole bone may also stretch, bend and twist. The weight
+of every term is the one that makes each training bone likeliest when its person is left out.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.dense import whitener
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.mesh import Mesh
+from anatomykit.geometry.rigid import principal_axes
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.frames import Frame
@@ -37,7 +38,9 @@ _LEVELS = (
     _Level(0.04, 60, 0.2, 0.4),
     _Level(0.016, 150, 0.1, 0.15),
 )
-_GLOBAL_MIXING, _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.3, 0.06, 0.01
+_GLOBAL_MIXING, _SCALE_DEVIATION = 0.3, 0.06
+#: First guesses at standard deviations: of strain, and of the bend and the twist in radians at the RMS half-length.
+_STRETCH, _BEND, _TWIST = 0.02, 0.014, 0.08
 _MOST_MODES, _MOST_LOCAL_MODES = 40, 20
 #: The smooth terms' strength is averaged over this reach, and this share of it is spread evenly.
 _STRENGTH_REACH, _EVEN_SHARE = 0.05, 0.1
@@ -60,10 +63,13 @@ def widened(shapes: Array, faces: Array, subjects: int, roughness: float, progre
     bands = [deviations, *(details[level.centres] for level in _LEVELS)]
     strengths = [energies[level.centres] for level in _LEVELS]
     kin = np.tile(same_person(deviations[:subjects]), (len(shapes) // subjects,) * 2)
-    weights = _likeliest_weights(shape, bands, strengths, kin, progress) ** 0.5
+    warps = _warps(shape)
+    weights = _likeliest_weights(shape, bands, strengths, warps, kin, progress) ** 0.5
+    weights, warp_weights = np.split(weights, [-len(warps)])
     eye, places = xp.eye(3, dtype=np.float32), shape.vertices[:, :, None]
     modes = _modes(deviations, _MOST_MODES) * float(weights[0])
-    terms = [xp.concatenate([modes, _SCALE_DEVIATION * places, _STRETCH_DEVIATION * places * eye], axis=2)]
+    warps = [weight * warp for weight, warp in zip(warp_weights.tolist(), warps, strict=True)]
+    terms = [xp.concatenate([modes, _SCALE_DEVIATION * places, *warps], axis=2)]
     for band, energy, (mixing, smooth) in zip(bands[1:], strengths, weights[1:].reshape(-1, 2).tolist(), strict=True):
         strength = smooth * xp.sqrt(energy.mean(axis=0))[:, None, None] * eye
         terms.append(xp.concatenate([mixing * _modes(band, _MOST_LOCAL_MODES), strength], axis=2))
@@ -71,6 +77,19 @@ def widened(shapes: Array, faces: Array, subjects: int, roughness: float, progre
     # Rounded as it is stored, so that a model gives one answer before and after it is saved.
     rounded = xp.concatenate(terms, axis=2).astype(np.float16)
     return Prior(mean.vertices, rounded, reaches, roughness / mean.size)
+
+
+def _warps(shape: Mesh) -> list[Array]:
+    """Stretches along the principal axes, and bends and a twist of the longest: each (n, 3, c), at its first guess."""
+    xp, axes = namespace(shape.vertices), principal_axes(shape.vertices, shape.vertex_areas).astype(np.float32)
+    x, y, z = (shape.vertices @ axes).T
+    along, zero = x / xp.sqrt(shape.vertex_areas @ x**2), 0 * x
+    kinds = (
+        (_STRETCH, [(x, zero, zero), (zero, y, zero), (zero, zero, z)]),
+        (_BEND, [(-along * y, along * x / 2, zero), (-along * z, zero, along * x / 2)]),
+        (_TWIST, [(zero, -along * z, along * y)]),
+    )
+    return [guess * axes @ xp.stack([xp.stack(move, axis=1) for move in moves], axis=2) for guess, moves in kinds]
 
 
 def _detail(shape: Mesh, deviations: Array, centres: Array) -> Array:
@@ -102,13 +121,16 @@ def _modes(band: Array, most: int) -> Array:
 
 
 def _likeliest_weights(
-    shape: Mesh, bands: list[Array], strengths: list[Array], kin: Array, progress: Progress
+    shape: Mesh, bands: list[Array], strengths: list[Array], warps: list[Array], kin: Array, progress: Progress
 ) -> Array:
     """The variance of each term, by the fixed-point rule for variance components (MacKay, 1992)."""
-    guesses = np.array([_GLOBAL_MIXING, *(weight for level in _LEVELS for weight in (level.mixing, level.smooth))])
+    local = (weight for level in _LEVELS for weight in (level.mixing, level.smooth))
+    guesses = np.array([_GLOBAL_MIXING, *local, *[1] * len(warps)])
     # One trial for each person, and only if enough others are left to vary.
     people = [number for number, row in enumerate(kin) if row.argmax() == number and (~row).sum() >= 3]
-    trials = [_trial(shape, bands, strengths, number, np.flatnonzero(~kin[number])) for number in people[:_TRIALS]]
+    trials = [
+        _trial(shape, bands, strengths, warps, number, np.flatnonzero(~kin[number])) for number in people[:_TRIALS]
+    ]
     xp, weights = namespace(shape.vertices), guesses
     for done in range(_ROUNDS if trials else 0):
         progress("Learning how strangers differ", done / _ROUNDS)
@@ -126,7 +148,7 @@ def _likeliest_weights(
 
 
 def _trial(
-    shape: Mesh, bands: list[Array], strengths: list[Array], number: int, others: Array
+    shape: Mesh, bands: list[Array], strengths: list[Array], warps: list[Array], number: int, others: Array
 ) -> tuple[Array, Array, Array]:
     """For one bone probed without noise: each term's covariance from the others, the fixed covariance, the heights."""
     xp = namespace(shape.vertices)
@@ -148,11 +170,9 @@ def _trial(
     for level, band, energy in zip(_LEVELS, heights[1:], strengths, strict=True):
         near, strength = gaussian(squared, level.reach), xp.sqrt(energy[:, rows][others].mean(axis=0))
         covariances += [near * mixing(band), near * facing * xp.outer(strength, strength)]
-    free = [
-        pose_slopes(places, normals),
-        _SCALE_DEVIATION * dot(places, normals)[:, None],
-        _STRETCH_DEVIATION * places * normals,
-    ]
+    warp_slopes = [xp.einsum("vd,vdc->vc", normals, warp[rows]) for warp in warps]
+    covariances += [each @ each.T for each in warp_slopes]
+    free = [pose_slopes(places, normals), _SCALE_DEVIATION * dot(places, normals)[:, None]]
     slopes = xp.concatenate(free, axis=1).astype(np.float64)
     fixed = slopes @ slopes.T + (1e-7 + 1e-5 * covariances[0].max()) * xp.eye(len(rows))
     unexplained = heights[0][number] - heights[0][others].mean(axis=0)

@@ -6,10 +6,10 @@ from typing import Any
 import slicer
 
 from anatomykit.scene.examples import Shot
-from anatomykit.scene.fitted_shapes import MEAN_REFERENCE
 from anatomykit.scene.markups import local_markups
 from anatomykit.scene.nodes import Node, is_a, nodes_in
 from anatomykit.scene.plots import show_chart
+from anatomykit.scene.shape_models import MEAN_REFERENCE
 from anatomykit.scene.views import present, shot_of
 from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, EvaluateSettings, FitSettings
 from anatomykit.ui.file_dialogs import ask_where_to_save
