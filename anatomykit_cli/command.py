@@ -74,7 +74,7 @@ class Command:
         from anatomykit.scene.workspace import Workspace
 
         with together(files), progress_line() as listener, private_scene() as scene:
-            workspace = Workspace(scene, reporting_to(listener))
+            workspace = Workspace(scene, reporting_to(listener), shown=arguments.scene is not None)
             report = self.run(arguments, settings, workspace)
             if arguments.scene:
                 workspace.save_scene(arguments.scene)

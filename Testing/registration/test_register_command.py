@@ -130,3 +130,12 @@ def test_a_pet_is_recovered_from_a_small_displacement_on_its_ct(tmp_path, capsys
     pet.SetOrigin(truth.TransformPoint(pet.GetOrigin()))
     assert mean_error(ct, written(tmp_path, ct, pet, "--json"), truth) < 4
     assert json.loads(capsys.readouterr().out)["warnings"] == []
+
+
+def test_a_saved_scene_shows_its_volumes_in_their_own_grey_window(tmp_path, scene):
+    fixed, bundle = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0]), tmp_path / "study.mrb"
+    written(tmp_path, fixed, displaced(fixed)[0], "--resampled", str(tmp_path / "laid.nrrd"), "--scene", str(bundle))
+    assert scene.ReadFromMRB(str(bundle), True)
+    displays = [node.GetDisplayNode() for node in scene.GetNodesByClass("vtkMRMLScalarVolumeNode")]
+    brightest = sitk.GetArrayViewFromImage(fixed).max()
+    assert [display.GetWindowLevelMax() for display in displays] == pytest.approx([brightest] * 3, rel=0.2)

@@ -85,9 +85,9 @@ def add_handles(moving: Source) -> Node:
 
 
 def add_resampled(image: Image, moving: Source, name: str) -> Node:
-    """A volume or label map that is displayed as `moving` is."""
-    node, original = add_volume(scene_of(moving), image, name, labels=holds_labels(moving)), node_of(moving)
-    display = original.GetDisplayNode()
+    """A volume or label map that is displayed as `moving` is, if that is displayed."""
+    display = node_of(moving).GetDisplayNode()
+    node = add_volume(scene_of(moving), image, name, labels=holds_labels(moving), shown=display is not None)
     if display is not None and display.GetClassName() == node.GetDisplayNode().GetClassName():
         node.GetDisplayNode().CopyContent(display)
         node.GetDisplayNode().SetAndObserveColorNodeID(display.GetColorNodeID())

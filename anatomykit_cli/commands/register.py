@@ -17,10 +17,6 @@ _ROLES = ("fixed", "moving")
 
 
 def _register(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
-    from anatomykit.files.transforms import read_transform as read_transform_file
-    from anatomykit.files.transforms import write_transform
-    from anatomykit.scene.alignments import add_motion
-    from anatomykit.scene.transforms import matrix_to_world
     from KMeansRegistration import KMeansRegistrationLogic
 
     _check(arguments)
@@ -32,15 +28,12 @@ def _register(arguments: Namespace, settings: dict[str, object], workspace: "Wor
         path and workspace.load_volume(path, labels=True) for path in (arguments.fixed_mask, arguments.moving_mask)
     )
     if arguments.initial:
-        initial = add_motion(moving, read_transform_file(arguments.initial), arguments.initial.name)
-        if moving_mask:
-            moving_mask.SetAndObserveTransformNodeID(initial.GetID())
+        for node in filter(None, (moving, moving_mask)):
+            workspace.place(node, arguments.initial)
     outputs = logic.register(fixed, moving, fixed_mask, moving_mask, **settings)
     if arguments.resampled:
         workspace.save_volume(logic.resample(moving, fixed), arguments.resampled, like=fixed)
-    motion = matrix_to_world(moving)
-    assert motion is not None
-    write_transform(arguments.output, motion, max(workspace.dimension(fixed), workspace.dimension(moving)))
+    workspace.save_placement(moving, arguments.output, fixed)
     return outputs
 
 
