@@ -71,3 +71,12 @@ def test_the_motion_is_put_in_words():
     words = register(T2, moved(T2, motion), ANYWHERE).figures["motion"].replace(",", "").split()
     assert [float(word) for word in words if word[0].isdigit()] == pytest.approx([30, 12, 20, 0], abs=0.1)
     assert {"left", "anterior"} < set(words)
+
+
+def test_two_stations_that_share_only_a_strip_stay_aligned_with_no_warning():
+    whole = head("T1", 3.5)
+    middle, affine = len(whole.voxels) // 2, whole.affine.copy()
+    affine[:, -1] += middle * affine[:, 0]
+    result = register(whole.with_voxels(whole.voxels[: middle + 5]), Image(whole.voxels[middle:], affine), ANYWHERE)
+    assert target_error(result.matrix) < 2
+    assert result.warnings == ()

@@ -125,3 +125,12 @@ def test_an_unusable_image_is_named_with_the_cause(voxels, cause):
     with pytest.raises(InputError, match=cause) as error:
         run(T1, Image(voxels, np.eye(4), "Odd one"))
     assert "Odd one" in str(error.value)
+
+
+@pytest.mark.parametrize(("side", "times"), [(1, 1e20), (8, 300), (8, -300)])
+def test_a_hot_spot_or_a_stray_value_is_not_taken_for_the_anatomy(side, times):
+    pet = head_slice("PET", 2.0, TURN)
+    pet.voxels[0, 14 : 14 + side, 60 : 60 + side] = times * pet.voxels.max()
+    result = run(T1, pet)
+    assert target_error(result.matrix @ TURN) < 1.5
+    assert result.warnings == ()

@@ -15,6 +15,7 @@ from anatomykit.registration.poses import Body, even_rotations
 from anatomykit.registration.probes import Probe
 from anatomykit.registration.scans import scan_of
 from anatomykit.registration.similarity import EdgeAgreement, GreyScale, MutualInformation
+from anatomykit.registration.steps import Steps, moments
 from support.scenes import rigid_matrix
 
 
@@ -39,7 +40,7 @@ def test_a_probe_agrees_with_scipy_and_knows_nothing_outside():
 def test_mutual_information_agrees_with_scikit_learn_and_is_nil_without_overlap():
     own = np.random.default_rng(0).integers(0, 4, 40_000).astype(np.float32)
     other = np.where(own == 2, 9, 6).astype(np.float32)
-    found, overlap, _ = information(own, other)(np.stack([other, other * np.nan]))
+    found, overlap = information(own, other).agreement(np.stack([other, other * np.nan]))
     assert found == pytest.approx([mutual_info_score(own, other), 0], abs=0.01)
     assert overlap == pytest.approx([1, 0], abs=1e-4)
 
@@ -50,8 +51,8 @@ def test_a_measure_rises_along_its_slopes(kind):
     own = random.normal(size=8000).astype(np.float32)
     other = (-own + random.normal(size=8000)).astype(np.float32)
     measure = information(own, other) if kind == "information" else EdgeAgreement(own.reshape(8, -1), 0.1)
-    slopes = measure(other[None])[2][0]
-    lower, here, higher = measure(other + np.float32([[-0.1], [0], [0.1]]) * slopes / slopes.std())[0]
+    slopes = measure.slopes(other[None])[0]
+    lower, here, higher = measure.agreement(other + np.float32([[-0.1], [0], [0.1]]) * slopes / slopes.std())[0]
     assert lower < 0.95 * here and higher > 1.05 * here
 
 
@@ -82,3 +83,15 @@ def test_the_distance_between_poses_is_that_between_the_moved_points():
     poses = Rigid(rotations_by(random.normal(size=(2, 3))), random.normal(size=(2, 3)))
     expected = np.sqrt((np.subtract(*poses.apply(points)) ** 2).sum(axis=1).mean())
     assert_allclose(Body.of(points).distances(poses, poses), [[0, expected], [expected, 0]], atol=1e-9)
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_long_steps_stay_rigid_and_levers_give_the_work_along_short_ones(dimension):
+    random, steps = np.random.default_rng(0), Steps(np.zeros(dimension), 7.0)
+    turns = steps.matrices(random.normal(0, 9, (4, steps.count)))[:, :-1, :-1]
+    assert_allclose(turns @ turns.swapaxes(1, 2), [np.eye(dimension)] * 4, atol=1e-12)
+    matrices, forces = random.normal(size=(1, dimension, dimension + 1)), random.normal(size=(1, dimension, 5))
+    points = np.vstack([random.normal(size=(dimension, 5)), np.ones(5)])
+    moves = matrices @ steps.matrices(1e-6 * np.eye(steps.count)) @ points - matrices @ points
+    work = (moves * forces).sum(axis=1) / 1e-6
+    assert_allclose((steps.levers(matrices) @ moments(forces, points))[0], work, atol=1e-5)

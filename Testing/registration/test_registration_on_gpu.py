@@ -10,7 +10,7 @@ from anatomykit.registration.register import register
 from anatomykit.registration.settings import RegistrationSettings
 from anatomykit.registration.subjects import Subject
 from anatomykit.registration.surfaces import label_surface
-from support.device import gpu_variants
+from support.device import gpu_variants, standin_gpu
 
 
 def slices():
@@ -48,3 +48,10 @@ def test_the_whole_job_runs_on_the_gpu_and_agrees_with_the_cpu(gpu, pair, method
     assert found.device == "gpu"
     assert target_error(np.linalg.inv(expected.matrix) @ found.matrix) < 0.1
     assert found.figures["estimated_error_mm"] == pytest.approx(expected.figures["estimated_error_mm"], rel=0.3)
+
+
+def test_a_pair_of_volumes_takes_few_operations_and_waits():
+    with standin_gpu(host_stages={"k-means tilt"}) as device:
+        run_method(register, volumes(), RegistrationSettings(device="gpu"))
+    assert device.operations < 12_000
+    assert device.waits < 160

@@ -22,6 +22,9 @@ _NEAR_FAVOUR = 1.04
 _EXACTLY, _EXACT_FAVOUR = 0.015, 1.3
 #: A search that ends faint and in doubt has found nothing, and gives no reason to leave the current pose.
 _LOST_FAVOUR = 2.5
+#: Among all poses some small overlap agrees by luck, but hardly at the current one. There a peak keeps this share of
+#: its agreement, and half of that at the overlap of a narrow strip.
+_STRIP_CREDIT, _STRIP = 0.75, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +52,19 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     A refinement searches everywhere too, since only that can tell whether the nearest peak is the right one.
     """
     body, xp, search = pairing.body, namespace(current.rotation), Search(pairing)
-    peaks = search.here(current)
+    peaks = search.first(current if hint is None else joined(current, hint), progress.part(0.0, 0.25))
     if hint is not None:
-        peaks += search.here(hint) + search.around(hint)
+        peaks += search.near(hint, opposite=False, around=True)
     if not anywhere:
-        peaks += search.around(current)
-    peaks = _searched(search, body, peaks, current, progress.part(0.0, 0.75))
+        peaks += search.near(current, opposite=False, around=True)
+    peaks = _searched(search, body, peaks, progress.part(0.25, 0.75))
     moves = body.distances(current, peaks.poses)[0] / body.radius
-    scores = peaks.scores * _favours(body, peaks, moves)
+    merits = _merits(peaks, moves)
+    scores = merits * _favours(body, peaks, moves)
     chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
     peak = peaks.poses[chosen : chosen + 1]
     pose, variance = pairing.refined(peak, float(peaks.scores[chosen]), progress.part(0.75, 1.0))
-    distances, shares = body.distances(peak, peaks.poses)[0], peaks.scores / (peaks.scores[chosen] + 1e-12)
+    distances, shares = body.distances(peak, peaks.poses)[0], merits / (merits[chosen] + 1e-12)
     rivals = shares * (distances > _ELSEWHERE * body.radius)
     return Alignment(
         pose=_held(body, current, pose, variance)[0],
@@ -73,27 +77,43 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     )
 
 
-def _searched(search: Search, body: Body, peaks: Peaks, current: Rigid, progress: Progress) -> Peaks:
-    peaks += search.first(current, progress.part(0.0, 0.3))
-    peaks += search.opposite(peaks.best)
+def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> Peaks:
     wider_searches = (
-        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.3, 0.45))),
-        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.45, 0.6))),
-        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.6, 1.0))),
+        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.0, 0.2))),
+        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.2, 0.45))),
+        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.45, 1.0))),
     )
-    if _doubt(body, peaks) > _LOOK_ROUND:
-        peaks += search.around(peaks.best)
+    peaks = _looked_round(search, body, peaks)
     for threshold, wider in wider_searches:
         if _doubt(body, peaks) <= threshold:
             break
         before = peaks.best
         peaks += wider()
-        if float(body.distances(before, peaks.best)[0, 0]) > _SAME_PEAK * body.radius:
-            peaks += search.opposite(peaks.best)
-            peaks += search.around(peaks.best)
+        if _has_moved(body, before, peaks):
+            peaks = _looked_round(search, body, peaks)
     if float(peaks.scores.max()) < _FAINT:
         peaks += search.beside(peaks.best)
     return peaks
+
+
+def _looked_round(search: Search, body: Body, peaks: Peaks) -> Peaks:
+    """With the peaks at the best one's half turns, and if it is in doubt, those round about it."""
+    before, doubted = peaks.best, _doubt(body, peaks) > _LOOK_ROUND
+    peaks += search.near(before, opposite=True, around=doubted)
+    if _has_moved(body, before, peaks) or (not doubted and _doubt(body, peaks) > _LOOK_ROUND):
+        peaks += search.near(peaks.best, opposite=False, around=True)
+    return peaks
+
+
+def _has_moved(body: Body, before: Rigid, peaks: Peaks) -> bool:
+    return float(body.distances(before, peaks.best)[0, 0]) > _SAME_PEAK * body.radius
+
+
+def _merits(peaks: Peaks, moves: Array) -> Array:
+    """The scores, with a small overlap forgiven at the current pose: stacks of one session often share only a strip."""
+    xp = namespace(moves)
+    forgiven = _STRIP_CREDIT * peaks.agreement * peaks.overlap / (peaks.overlap + _STRIP)
+    return xp.maximum(peaks.scores, forgiven * (moves < _ELSEWHERE / 2))
 
 
 def _favours(body: Body, peaks: Peaks, moves: Array) -> Array:

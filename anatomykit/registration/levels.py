@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 
 _SHORTEST_SIDE = 4
 #: In Hounsfield units. Scanners fill the corners outside their field of view with a value well below air's.
 _BELOW_AIR, _AIR, _ABOVE_AIR = -1100, -1000, -900
+#: A value may lie this many times the usual range beyond it, if that range is so many times the noise.
+_MOST_EXCESS, _ABOVE_NOISE = 5, 10
 
 
 def prepared(image: Image, voxel_count: int) -> Image:
-    """The image upright, in float32 and `shrunk`, with missing values and CT padding set to the background."""
+    """The image upright, in float32 and `shrunk`, with missing values and CT padding as background, and no spikes."""
     if sum(side >= _SHORTEST_SIDE for side in image.voxels.shape) < 2:
         raise InputError(f"it is too small to register: two sides need {_SHORTEST_SIDE} voxels or more", image.name)
     if not image.voxel_volume > 0:
@@ -27,12 +29,13 @@ def prepared(image: Image, voxel_count: int) -> Image:
             raise InputError("it has no finite values", image.name)
         image = image.with_voxels(xp.where(known, image.voxels, background))
     image = shrunk(image, voxel_count).upright()
-    lowest = float(image.voxels.min())
-    if lowest == float(image.voxels.max()):
+    lowest, highest = float(image.voxels.min()), float(image.voxels.max())
+    if lowest == highest:
         raise InputError("it is blank: every voxel has the same value", image.name)
     if lowest < _BELOW_AIR and _has_air(image.voxels, lowest):
-        return image.with_voxels(xp.where(image.voxels < _BELOW_AIR, _AIR, image.voxels))
-    return image
+        image, lowest = image.with_voxels(xp.where(image.voxels < _BELOW_AIR, _AIR, image.voxels)), _BELOW_AIR
+    floor, ceiling = _limits(image.voxels)
+    return image.with_voxels(image.voxels.clip(floor, ceiling)) if lowest < floor or highest > ceiling else image
 
 
 def shrunk(image: Image, voxel_count: int) -> Image:
@@ -73,6 +76,19 @@ def masked(image: Image, mask: Image) -> Image:
 def _factors(image: Image, side: float | Array) -> Array:
     longest = np.array(image.voxels.shape) // _SHORTEST_SIDE
     return np.maximum(np.minimum(np.rint(side / image.spacing), longest), 1).astype(int)
+
+
+def _limits(voxels: Array) -> tuple[float, float]:
+    """Bounds that keep a hot bladder, metal or a stray value from being taken for the whole anatomy."""
+    xp, flat, stride = namespace(voxels), voxels.ravel(), voxels.size // 20_000 | 1
+    some, changes = flat[1::stride], abs(flat[1::stride] - flat[:-1:stride])
+    measured = changes > 0
+    if not bool(measured.any()):
+        return -math.inf, math.inf
+    low, high = download(xp.percentile(some[measured], xp.asarray([1.0, 99.0]))).tolist()
+    if high - low < _ABOVE_NOISE * float(xp.median(changes[measured])):  # The anatomy is among the few extremes.
+        return -math.inf, math.inf
+    return low - _MOST_EXCESS * (high - low), high + _MOST_EXCESS * (high - low)
 
 
 def _has_air(voxels: Array, lowest: float) -> bool:

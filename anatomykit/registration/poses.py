@@ -9,6 +9,7 @@ import numpy as np
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.geometry.rigid import Rigid, fit_rigid, principal_axes, rotations_by
 from anatomykit.geometry.vectors import length
+from anatomykit.registration.steps import Steps
 
 #: The overlap at which a pose keeps about half of its agreement.
 _SCANT_OVERLAP = 0.3
@@ -30,15 +31,26 @@ class Body:
     def radius(self) -> float:
         return math.sqrt(float(self.spread.trace()))
 
-    @property
-    def freedoms(self) -> int:
-        return 3 * len(self.centre) - 3
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps(self.centre, self.radius)
+
+    def offsets(self, points: Array) -> Array:
+        """Points, (n, d), as homogeneous columns about the centre, (d + 1, n)."""
+        xp = namespace(points)
+        return xp.concatenate([(points - self.centre).T, xp.ones((1, len(points)))])
+
+    def matrices(self, poses: Rigid) -> Array:
+        """The poses as matrices, (k, d, d + 1), that act on `offsets`."""
+        centres = poses.rotation @ self.centre + poses.translation
+        return namespace(centres).concatenate([poses.rotation, centres[..., None]], axis=2)
+
+    def poses(self, matrices: Array) -> Rigid:
+        return Rigid.about(matrices[..., :-1], self.centre, matrices[..., -1])
 
     def stepped(self, poses: Rigid, steps: Array) -> Rigid:
-        """The poses after `steps`, (k, p), in the body's own frame: turns, as lengths at its radius, and shifts."""
-        dimension = len(self.centre)
-        turns = rotations_by(steps[:, :-dimension] / self.radius)
-        return poses @ Rigid.about(turns, self.centre, self.centre + steps[:, -dimension:])
+        """The poses after `steps`, (k, p), in the body's own frame."""
+        return self.poses(self.matrices(poses) @ self.steps.matrices(steps))
 
     def distances(self, first: Rigid, second: Rigid) -> Array:
         """The RMS distance between the body's points under each of one batch of poses and each of another."""
@@ -83,17 +95,6 @@ class Peaks:
         join = namespace(self.agreement).concatenate
         poses = joined(self.poses, other.poses)
         return Peaks(poses, join([self.agreement, other.agreement]), join([self.overlap, other.overlap]))
-
-
-def levers(arms: Array, forces: Array) -> Array:
-    """The torques and the forces themselves, (k, p, n), of `forces`, (k, d, n), that act at `arms`, (..., d, n)."""
-    xp, dimension = namespace(forces), forces.shape[1]
-    planes = [(0, 1)] if dimension == 2 else [(1, 2), (2, 0), (0, 1)]
-    result = xp.empty((len(forces), len(planes) + dimension, forces.shape[2]), dtype=forces.dtype)
-    for row, (a, b) in enumerate(planes):
-        xp.subtract(arms[..., a, :] * forces[:, b], arms[..., b, :] * forces[:, a], out=result[:, row])
-    result[:, len(planes) :] = forces
-    return result
 
 
 def zones_of(points: Array, cuts: int) -> tuple[Array, int]:

@@ -1,10 +1,11 @@
 """Finding the peaks that are worth refining: many starts on few points, then fewer on more."""
 
+import math
 from typing import Protocol, Self
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array
+from anatomykit.compute.arrays import Array, download
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.registration.poses import Body, Peaks, joined
@@ -14,6 +15,7 @@ from anatomykit.registration.starts import clustered_starts, look_alikes, shaken
 _MERGING = 0.15
 #: Rotations in a search of the least effort.
 _ROTATIONS = 64
+_MOST_EFFORT = 20
 #: Starts between two chances to cancel.
 _STARTS_AT_ONCE = 320
 
@@ -53,57 +55,72 @@ class Search:
     def __init__(self, pairing: Pairing) -> None:
         self._pairing, self._body, self._random = pairing, pairing.body, np.random.default_rng(0)
 
-    def here(self, pose: Rigid) -> Peaks:
-        """From one pose as it is, since smoothing could lead it astray, and by way of the middle level."""
-        return self.from_close(joined(pose, self._on_middle(pose).poses))
-
-    def first(self, current: Rigid, progress: Progress) -> Peaks:
-        """From the current pose, the k-means poses and an even grid of rotations."""
+    def first(self, likely: Rigid, progress: Progress) -> Peaks:
+        """From the `likely` poses, the k-means poses and an even grid of rotations. The likely ones' peaks lead."""
         # A slice has so few freedoms that it can afford shifts at once, and so little evidence that it needs them.
         effort, scatter, finalists = (3, 0.5, 6) if len(self._body.centre) == 2 else (1, 0, 3)
-        starts = joined(current, clustered_starts(*self._pairing.outlines), self._spread(effort, scatter))
-        return self.from_afar(starts, finalists, progress)
+        starts = joined(likely, clustered_starts(*self._pairing.outlines), self._spread(effort, scatter))
+        groups = (likely, len(likely.rotation)), (self._promising(starts, finalists, progress), finalists)
+        # The likely poses go on as they are too, since smoothing could lead them astray.
+        return self._from_close(joined(likely, self._finalists(*groups)))
 
     def wider(self, effort: int, scatter: float, progress: Progress) -> Peaks:
-        """From `effort` times as many rotations, with shifts."""
-        return self.from_afar(self._spread(effort, scatter), 3 + effort // 4, progress)
+        """From `effort` times as many rotations, with shifts, and more for a part, which could lie in many places."""
+        effort = min(round(effort * self._room), _MOST_EFFORT)
+        finalists = 3 + effort // 4
+        starts = self._promising(self._spread(effort, scatter), finalists, progress)
+        return self._from_close(self._finalists((starts, finalists)))
 
     def swapped(self, effort: int, scatter: float, progress: Progress) -> Peaks:
         """The same with the two changing roles, which changes the landscape."""
-        return self.from_close(Search(self._pairing.swapped()).wider(effort, scatter, progress).poses.inverse())
+        return self._from_close(Search(self._pairing.swapped()).wider(effort, scatter, progress).poses.inverse())
 
-    def around(self, pose: Rigid) -> Peaks:
-        """Near one pose. A head in a slab can slide and nod a long way with little to show for it."""
-        return self.from_near(shaken(self._body, pose, 2 * self._body.freedoms, 0.3, self._random), 2)
+    def near(self, pose: Rigid, *, opposite: bool, around: bool) -> Peaks:
+        """From a pose's half turns, or from round about it: a head in a slab can slide and nod with little to show."""
+        groups = [look_alikes(self._body, pose)] if opposite else []
+        if around:
+            groups.append(self._shaken(pose, 0.3))
+        return self._from_close(self._finalists(*((group, 2) for group in groups)))
 
     def beside(self, pose: Rigid) -> Peaks:
         """Close to one pose, on the sharp images alone: smoothing shifts the peak of two that have little in common."""
-        return self.from_close(shaken(self._body, pose, 2 * self._body.freedoms, 0.15, self._random))
+        return self._from_close(self._shaken(pose, 0.15))
 
-    def opposite(self, pose: Rigid) -> Peaks:
-        return self.from_near(look_alikes(self._body, pose), 2)
+    @property
+    def _room(self) -> float:
+        """How many times the body would fit into the target, and at least once."""
+        own, other = (abs(np.linalg.det(download(body.spread))) for body in (self._body, self._pairing.target))
+        return math.sqrt(other / max(own, other / _MOST_EFFORT**2)) if other > own else 1.0
 
-    def from_afar(self, starts: Rigid, finalists: int, progress: Progress) -> Peaks:
+    def _promising(self, starts: Rigid, finalists: int, progress: Progress) -> Rigid:
+        """A few of the best poses on the coarse level for each finalist."""
         batches, count, step = [], len(starts.rotation), 0.15 * self._body.radius
         for done in range(0, count, _STARTS_AT_ONCE):
             progress("Searching for the pose", 0.7 * done / count)
             batches.append(self._pairing.coarse.climb(starts[done : done + _STARTS_AT_ONCE], step, rounds=9))
         progress("Searching for the pose", 0.7)
-        return self.from_near(self._best(sum(batches[1:], batches[0]), 5 * finalists), finalists)
+        peaks = sum(batches[1:], batches[0])
+        return self._best(peaks.poses, peaks.scores, 5 * finalists)
 
-    def from_near(self, starts: Rigid, finalists: int) -> Peaks:
-        return self.from_close(self._best(self._on_middle(starts), finalists))
+    def _finalists(self, *groups: tuple[Rigid, int]) -> Rigid:
+        """So many of the best from each group of starts, which climb the middle level in one batch."""
+        peaks = self._pairing.middle.climb(joined(*(starts for starts, _ in groups)), 0.08 * self._body.radius, 11)
+        scores, best, done = peaks.scores, [], 0
+        for starts, count in groups:
+            rows = slice(done, done := done + len(starts.rotation))
+            best.append(self._best(peaks.poses[rows], scores[rows], count))
+        return joined(*best)
 
-    def from_close(self, starts: Rigid) -> Peaks:
+    def _from_close(self, starts: Rigid) -> Peaks:
         radius = self._body.radius
         return self._pairing.rescored(self._pairing.fine.climb(starts, 0.04 * radius, 14, 0.006 * radius))
 
-    def _on_middle(self, starts: Rigid) -> Peaks:
-        return self._pairing.middle.climb(starts, 0.08 * self._body.radius, rounds=11)
+    def _shaken(self, pose: Rigid, reach: float) -> Rigid:
+        return shaken(self._body, pose, 2 * self._body.steps.count, reach, self._random)
 
     def _spread(self, effort: int, scatter: float) -> Rigid:
         count = effort * _ROTATIONS
         return spread_starts(self._body, self._pairing.target, count, scatter, self._random)
 
-    def _best(self, peaks: Peaks, count: int) -> Rigid:
-        return peaks.poses[self._body.best_apart(peaks.poses, peaks.scores, count, _MERGING * self._body.radius)]
+    def _best(self, poses: Rigid, scores: Array, count: int) -> Rigid:
+        return poses[self._body.best_apart(poses, scores, count, _MERGING * self._body.radius)]

@@ -8,7 +8,8 @@ from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.registration.edges import Edges
-from anatomykit.registration.poses import Body, Peaks, joined, levers, zones_of
+from anatomykit.registration.poses import Body, Peaks, joined, zones_of
+from anatomykit.registration.steps import moments
 
 #: The pull along a surface, against that across it. It holds landmarks and flat outlines, which have no useful normal.
 _ALONG = 0.02
@@ -29,16 +30,18 @@ class SurfaceFit:
     ) -> Peaks:
         """`step` says how far off the poses may be. `weights`, (k, n), are the points' own under each pose."""
         xp, body = namespace(self.sampled.points), self.body
-        arms = (self.sampled.points - body.centre).T / body.radius
+        points = body.offsets(self.sampled.points)
+        levers = body.steps.levers(xp.eye(len(points))[None, :-1])
         for done in range(rounds):
             reach = self.reach * max(2 * step / self.reach, 1) ** max(1 - 1.5 * done / rounds, 0)
             offsets, normals, closeness = self._pairs(poses, reach)
             trust = closeness if weights is None else closeness * weights
-            slopes = levers(arms, normals.swapaxes(1, 2))
+            slopes = levers @ moments(normals.swapaxes(1, 2), points)
             across = (slopes * trust[:, None]) @ slopes.swapaxes(1, 2)
-            along = (_ALONG + _DAMPING) * (trust.sum(axis=1) + 1e-9)[:, None, None] * xp.eye(body.freedoms)
+            along = (_ALONG + _DAMPING) * (trust.sum(axis=1) + 1e-9)[:, None, None] * xp.eye(body.steps.count)
             forces = (dot(offsets, normals)[..., None] * normals + _ALONG * offsets) * trust[..., None]
-            steps = xp.linalg.solve(across + along, levers(arms, forces.swapaxes(1, 2)).sum(axis=2)[..., None])[..., 0]
+            totals = (points @ forces).swapaxes(1, 2).reshape(len(forces), -1, 1)
+            steps = xp.linalg.solve(across + along, levers @ totals)[..., 0]
             poses = body.stepped(poses, steps)
             if settled and reach == self.reach and float(length(steps).max()) < settled:
                 break

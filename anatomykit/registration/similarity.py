@@ -1,8 +1,9 @@
 """How well two images agree at some points, whatever their modalities.
 
-A measure is made with the values of one image at the points. It is called with the other's under each of k poses,
-(k, n), and gives the agreement, (k,), the share of the points that are known, (k,), and each value's slope, (k, n).
+A measure is made with the values of one image at the points. It is given the other's under each of k poses, (k, n).
 """
+
+from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +17,14 @@ _STEPS = 2048
 _PARTS = 3
 #: Imagined samples in each bin that show no relation, so that a small overlap cannot look like a good one.
 _DOUBT = 0.15
+
+
+class Measure(Protocol):
+    def agreement(self, values: Array) -> tuple[Array, Array]:
+        """The agreement, (k,), and the share of the points that are known, (k,)."""
+
+    def slopes(self, values: Array) -> Array:
+        """How the agreement rises with each value, (k, n), up to a factor for each pose."""
 
 
 class GreyScale:
@@ -60,27 +69,41 @@ class MutualInformation:
         gaps = (np.arange(parts)[:, None] + 0.5) / _PARTS - np.arange(-0.5, bins + 1)
         window = np.where(abs(gaps) < 0.5, 0.75 - gaps**2, np.maximum(1.5 - abs(gaps), 0) ** 2 / 2)
         slope = np.where(abs(gaps) < 0.5, -2 * gaps, -np.sign(gaps) * np.maximum(1.5 - abs(gaps), 0))
-        self._window, self._slope = (
-            xp.asarray(np.pad(part, ((1, 0), (0, 0))).astype(np.float32)) for part in (window, slope)
+        window, slope = (np.pad(part, ((1, 0), (0, 0))) for part in (window, slope))
+        self._window, self._blur, self._slope = (
+            xp.asarray(part.astype(np.float32, order="C")) for part in (window, window.T, slope.T)
         )
 
-    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
-        xp, (count, size), side = namespace(values), values.shape, self._side
+    def agreement(self, values: Array) -> tuple[Array, Array]:
+        count, size = values.shape
+        joint, surprise = self._histograms(self._cells(self._other.steps(values)))
+        known = joint.reshape(count, -1).sum(axis=1) + 1e-3
+        return (joint * surprise).reshape(count, -1).sum(axis=1) / known, known / size
+
+    def slopes(self, values: Array) -> Array:
         steps = self._other.steps(values)
+        cells = self._cells(steps)
+        slopes = (self._window @ (self._histograms(cells)[1] @ self._slope)).take(cells)
+        slopes *= self._steepness.take(steps)
+        return slopes
+
+    def _cells(self, steps: Array) -> Array:
+        """Each value's place in the histograms of all the poses and zones."""
+        size = self._zone_count * self._side**2
         cells = self._columns.take(steps)
         cells += self._rows
-        cells += xp.arange(count)[:, None] * (self._zone_count * side**2)
-        histograms = count * self._zone_count
-        counts = count_by(cells.ravel(), histograms * side**2).astype(xp.float32).reshape(-1, side)
-        joint = self._window.T @ (counts @ self._window).reshape(histograms, side, -1)
-        rows, columns = joint.sum(axis=2, keepdims=True), joint.sum(axis=1, keepdims=True)
-        totals = rows.sum(axis=1, keepdims=True) + 1e-3
-        by_chance, doubt = (rows + 1e-3) * (columns + 1e-3) / totals, _DOUBT * joint[0].size / totals
-        surprise = xp.log((joint / by_chance + doubt) / (1 + doubt))
-        slopes = (self._window @ surprise).reshape(histograms * side, -1) @ self._slope.T
-        known = totals.reshape(count, -1).sum(axis=1)
-        information = (joint * surprise).reshape(count, -1).sum(axis=1) / known
-        return information, known / size, slopes.ravel().take(cells) * self._steepness.take(steps)
+        if len(cells) > 1:
+            cells += namespace(cells).arange(0, len(cells) * size, size)[:, None]
+        return cells
+
+    def _histograms(self, cells: Array) -> tuple[Array, Array]:
+        """The smooth joint histograms, and the logarithm of how much fuller each bin is than by chance."""
+        xp, side = namespace(cells), self._side
+        counts = count_by(cells.ravel(), len(cells) * self._zone_count * side**2).astype(xp.float32)
+        joint = self._blur @ counts.reshape(-1, side, side) @ self._window
+        rows, columns = joint.sum(axis=2, keepdims=True) + 1e-3, joint.sum(axis=1, keepdims=True) + 1e-3
+        totals, doubt = rows.sum(axis=1, keepdims=True), _DOUBT * len(self._blur) ** 2
+        return joint, xp.log((joint * (totals**2 / rows) / columns + doubt) / (totals + doubt))
 
 
 class EdgeAgreement:
@@ -95,14 +118,21 @@ class EdgeAgreement:
         energy = (centred**2).sum(axis=0)
         self._own, self._noise = centred / xp.sqrt(energy + 0.04 * energy.mean()), noise * len(own)
 
-    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+    def agreement(self, values: Array) -> tuple[Array, Array]:
+        known, _, shared, gain = self._fits(values)
+        share = known.mean(axis=(1, 2))
+        return (gain * shared).mean(axis=(1, 2)) / (share + 1e-3), share
+
+    def slopes(self, values: Array) -> Array:
+        _, centred, _, gain = self._fits(values)
+        return (gain * (self._own - gain * centred)).reshape(values.shape)
+
+    def _fits(self, values: Array) -> tuple[Array, Array, Array, Array]:
+        """For each patch: whether it is known, its centred values, their product with its own, and the best gain."""
         xp = namespace(values)
         patches = values.reshape(len(values), *self._own.shape)
         means = patches.mean(axis=1, keepdims=True)
         known = xp.isfinite(means)
         centred = xp.where(known, patches - means, 0)
         shared = (centred * self._own).sum(axis=1, keepdims=True)
-        gain = shared / ((centred**2).sum(axis=1, keepdims=True) + self._noise)
-        slopes = gain * (self._own - gain * centred)
-        share = known.mean(axis=(1, 2))
-        return (gain * shared).mean(axis=(1, 2)) / (share + 1e-3), share, slopes.reshape(values.shape)
+        return known, centred, shared, shared / ((centred**2).sum(axis=1, keepdims=True) + self._noise)

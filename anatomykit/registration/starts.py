@@ -44,5 +44,5 @@ def look_alikes(body: Body, pose: Rigid) -> Rigid:
 def shaken(body: Body, pose: Rigid, count: int, reach: float, random: np.random.Generator) -> Rigid:
     """Poses on opposite sides of one pose, at `reach` times the body's radius from it."""
     xp = namespace(body.centre)
-    steps = xp.asarray(unit(random.normal(size=(count // 2, body.freedoms))) * reach * body.radius)
+    steps = xp.asarray(unit(random.normal(size=(count // 2, body.steps.count))) * reach * body.radius)
     return joined(body.stepped(pose, steps), body.stepped(pose, -steps))
