@@ -13,7 +13,7 @@ from anatomykit.scene.workspace import Workspace
 from benchmarks.speed.workloads import WORKLOADS, run_command
 
 #: A job is repeated until it has had this long, at most five times, and the median is taken.
-_ENOUGH_SECONDS = 6.0
+_ENOUGH_SECONDS = 3.0
 
 
 def measure(job, size, root, with_peer):
@@ -81,7 +81,6 @@ def _timed_command(work):
 
 def _theirs(job, size, root):
     small, work = (WORKLOADS[job](root, each).ready() for each in ("small", size))
-    work.prepare_peer()
     output = work.folder / f"peer-{work.output}"
 
     def run():
@@ -89,5 +88,5 @@ def _theirs(job, size, root):
         work.run_peer(output)
         return {"peer_s": time.perf_counter() - started}
 
-    small.run_peer(output)
+    small.warm_up_peer(output)
     return medians(run) | {"peer_quality": work.score_peer(output)}

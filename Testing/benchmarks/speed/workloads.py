@@ -52,8 +52,9 @@ class Workload:
             (self.folder / "ready").touch()
         return self
 
-    def prepare_peer(self):
-        """What the peer needs that is not timed."""
+    def warm_up_peer(self, output):
+        """The peer's imports and whatever else it needs, which are not timed."""
+        self.run_peer(output)
 
     def score_peer(self, output):
         return self.score(output)
@@ -106,9 +107,10 @@ class Fit(Workload):
     def inputs(self):
         return [self.folder / "model.npz", self.folder / "points.ply"]
 
-    def prepare_peer(self):
+    def warm_up_peer(self, output):
         if not (self.root / "peer-model.npz").exists():
             Build(self.root, "usual").ready().run_peer(self.root / "peer-model.npz")
+        self.run_peer(output)
 
     def run_peer(self, output):
         peer("shape_model", "fit")(self.root / "peer-model.npz", self.inputs()[1], output)
@@ -171,9 +173,12 @@ class Segment(Workload):
     def inputs(self):
         return [self.folder / "prior.npz", self.folder / "image.nrrd"]
 
-    def run_peer(self, output):
-        atlases = Train(self.root, "usual").ready()
-        peer("shape_prior", "elastix_atlases")(atlases.files("label"), atlases.files("image"), self.inputs()[1], output)
+    def warm_up_peer(self, output):
+        self.run_peer(output, atlases=1)
+
+    def run_peer(self, output, atlases=10):
+        labels, images = (Train(self.root, "usual").ready().files(kind)[:atlases] for kind in ("label", "image"))
+        peer("shape_prior", "elastix_atlases")(labels, images, self.inputs()[1], output)
 
     def score(self, output):
         return dice(read_image(output)[0].voxels > 0, np.load(self.folder / "truth.npy"))
