@@ -12,7 +12,7 @@ from anatomykit.phantoms.bones import probe
 from anatomykit.phantoms.implicit import blend, capsule, ellipsoid, isosurface
 from anatomykit.shape_model.build import build_model
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.landmarks import Landmarks
+from anatomykit.shape_model.landmarks import Landmarks, mean_landmarks
 from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit.shape_model.specimen import Specimen
 from anatomykit.shape_model.training import TrainingSet
@@ -129,8 +129,15 @@ def test_landmarks_find_their_bones_and_keep_no_private_label():
         Landmarks(np.array([*LANDMARK_NAMES[:3], f"patient{seed}-1"]), landmarks(seed).points) for seed in (0, 1)
     ]
     assert build([femur(0), femur(1)], private).model.landmarks.names.tolist() == LANDMARK_NAMES[:3].tolist()
-    with pytest.raises(InputError, match="Landmarks 1: its points do not lie on Femur 0"):
-        build([femur(0), femur(1)], [landmarks(1), landmarks(0)])
+    with pytest.raises(InputError, match="Landmarks 9: its points do not lie on Femur 0"):
+        build([femur(0), femur(1)], [landmarks(9), landmarks(1)])
+
+
+def test_landmark_sets_in_the_wrong_order_find_their_bones_where_those_overlap():
+    mean, rows = upright(0), np.arange(0, len(upright(0).vertices), 150)
+    bones = [mean, mean.moved(mean.vertices * 1.08)]
+    sets = [Landmarks(rows.astype(str), bone.vertices[rows]) for bone in bones]
+    assert mean_landmarks(sets[::-1], bones, mean).points == pytest.approx(mean.vertices[rows], abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from anatomykit.shape_model.sites import Sites
 
 #: A landmark farther than this share of the size from a bone was not placed on it.
 _ON_THE_BONE = 0.04
+#: A set was surely placed on a bone if half of it is within this share of the size of a vertex.
+_SURELY_ON = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +56,14 @@ class Landmarks:
 def mean_landmarks(sets: Sequence[Landmarks], bones: Sequence[Mesh], mean: Mesh) -> Landmarks:
     """Each landmark's average place on the mean. `bones` have the mean's vertices, and lie where the sets do.
 
-    With a set for every bone they pair in order. Otherwise each set belongs to the bone that it lies on.
+    Each set belongs to the bone that it lies on. If there is one for every bone, their order settles any doubt.
     """
     if not sets:
         return Landmarks.none()
     xp = namespace(mean.vertices)
     names, places = [], []
     for number, landmarks in enumerate(sets):
-        bone = bones[number] if len(sets) == len(bones) else min(bones, key=lambda bone: _gap(landmarks, bone))
+        bone = _bone_under(landmarks, bones, bones[number] if len(sets) == len(bones) else None)
         sites, is_on = landmarks.sites_on(bone)
         if not is_on.any():
             raise InputError(f"its points do not lie on {bone.name or 'their bone'}", landmarks.source)
@@ -87,8 +89,17 @@ def checked_on_mean(landmarks: Landmarks, mean: Mesh) -> Landmarks:
     return landmarks
 
 
-def _gap(landmarks: Landmarks, bone: Mesh) -> float:
-    return float(namespace(bone.vertices).median(length(landmarks.points[:, None] - bone.vertices).min(axis=1)))
+def _bone_under(landmarks: Landmarks, bones: Sequence[Mesh], expected: Mesh | None) -> Mesh:
+    """Bones from one scanner overlap, so a set in the wrong place in a list still touches the bone there."""
+
+    def gap(bone: Mesh) -> float:
+        distances = length(landmarks.points[:, None] - bone.vertices).min(axis=1)
+        return float(namespace(distances).median(distances)) / bone.size
+
+    if expected is not None and gap(expected) < _SURELY_ON:
+        return expected
+    nearest = min(bones, key=gap)
+    return nearest if expected is None or gap(nearest) < _SURELY_ON else expected
 
 
 def _key(name: str) -> str:

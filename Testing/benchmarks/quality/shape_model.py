@@ -1,7 +1,7 @@
 """Every accuracy figure in docs/ShapeModelFitting.md. `--peer` adds rustcpd, and `--published` the paper's method.
 
-The fit's constants were chosen on the errors of people s01 to s10, and not of s11 to s13. Each person is fitted with
-a model that has seen neither of their bones.
+Each person is fitted with a model that has seen neither of their bones. The page says which constants were chosen on
+people s01 to s10 alone.
 """
 
 import argparse
@@ -157,8 +157,10 @@ def report_cases(fit, folds, repeats, *, either_side=False, cases=CASES):
                     scores = score(result.surface, whole, part, result.band)
                     wrong_pose = scores[0] > (3 if shares == (0, 1) and count > 20 else 15)
                     wrong_side = (result.figures.get("side") == "mirrored") != is_mirrored
-                    silent = (wrong_pose or wrong_side) and not result.warnings
-                    rows.append((*scores, wrong_pose, wrong_side, silent, bool(result.warnings), fold == FOLDS[-1]))
+                    # Every fit of a small part says that its band is wide, right or wrong.
+                    warned = any(not warning.startswith("Far from the points") for warning in result.warnings)
+                    silent = (wrong_pose or wrong_side) and not warned
+                    rows.append((*scores, wrong_pose, wrong_side, silent, warned, fold == FOLDS[-1]))
         table = np.array(rows, float)
         (error, there, held), counts = table[:, :3].mean(axis=0), table[:, 3:-1].sum(axis=0).astype(int)
         unseen = f" | s11 to s13: {table[table[:, -1] > 0, :3].mean(axis=0).round(3)}" if FOLDS[-1] in folds else ""
