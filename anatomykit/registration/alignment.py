@@ -81,7 +81,9 @@ def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> P
     wider_searches = (
         (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.0, 0.2))),
         (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.2, 0.45))),
-        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.45, 1.0))),
+        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.45, 0.75))),
+        # Long shifts suit two that each lack something, and waste starts on a part that lies wholly in the other.
+        (_EXHAUST, lambda: search.wider(20, 0.1, progress.part(0.75, 1.0))),
     )
     peaks = _looked_round(search, body, peaks)
     for threshold, wider in wider_searches:

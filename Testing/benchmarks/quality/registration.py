@@ -21,8 +21,8 @@ from benchmarks.peers import registration as peers
 from benchmarks.quality.registration_cases import cases
 from support.shared import DATA
 
-#: Seeds under 200 were used in development.
-HELD_OUT = [201, 202, 203, 204]
+#: Seeds under 200, and 203, were used in development.
+HELD_OUT = [201, 202, 204, 205]
 
 
 @dataclass(frozen=True)
