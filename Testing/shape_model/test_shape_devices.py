@@ -18,20 +18,22 @@ from support.device import gpu_variants
 from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
 
 
-def on_both(gpu, job, inputs, kind, most_waits, **settings):
+def on_both(gpu, job, inputs, kind, most, **settings):
+    """`most` is the waits and the array operations that the job may take."""
     with gpu(host_stages=()) as device:
         found = run_method(job, inputs, kind(device="gpu", **settings))
     assert found.device == "gpu"
-    assert device.waits <= most_waits
+    assert device.waits <= most[0]
+    assert device.operations <= most[1]
     return found, run_method(job, inputs, kind(device="cpu", **settings))
 
 
 @gpu_variants
-@pytest.mark.parametrize(("method", "count", "waits"), [("default", 4, 330), ("published", 2, 260)])
-def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, waits):
+@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (330, 29_000)), ("published", 2, (260, 6500))])
+def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
     inputs = TrainingSet(tuple(map(femur, range(count)))), femur(0), [landmarks(1)]
     found, expected = (
-        each.model for each in on_both(gpu, build_model, inputs, BuildSettings, waits, method=method, levels=2)
+        each.model for each in on_both(gpu, build_model, inputs, BuildSettings, most, method=method, levels=2)
     )
     assert mean_surface_distance(found.mean, expected.mean) < 0.2
     assert_allclose(found.variances**0.5, expected.variances**0.5, rtol=0.1)
@@ -39,25 +41,25 @@ def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, waits):
 
 @gpu_variants
 @pytest.mark.parametrize(
-    ("method", "specimen", "waits"),
+    ("method", "specimen", "most"),
     [
-        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), 105),
+        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), (105, 7800)),
         (
             "default",
             lambda: Specimen(np.concatenate([landmarks(20).points, probe(femur(20), 4, 0.5)]), labels=LANDMARK_NAMES),
-            110,
+            (110, 15_500),
         ),
-        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), 150),
-        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), 950),
+        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), (150, 9500)),
+        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (950, 18_000)),
     ],
     ids=["points", "landmarks", "surface", "published"],
 )
-def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen, waits):
-    found, expected = on_both(gpu, fit_model, (built().model, specimen()), FitSettings, waits, method=method)
+def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen, most):
+    found, expected = on_both(gpu, fit_model, (built().model, specimen()), FitSettings, most, method=method)
     assert mean_surface_distance(found.surface, expected.surface) < 0.1
 
 
 @gpu_variants
 def test_an_evaluation_on_the_gpu_is_the_cpus(gpu):
-    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, 10)
+    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, (10, 450))
     assert_allclose(list(found.curves.values()), list(expected.curves.values()), rtol=1e-3)

@@ -1,6 +1,5 @@
 """Choosing among the poses, sides and scales that a search offers, by the evidence of a short fit from each."""
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,11 +34,6 @@ class Hypothesis:
     cost: float
     is_mirrored: bool
 
-    @functools.cached_property
-    def is_suspect(self) -> bool:
-        assert self.estimate.trust is not None
-        return bool((self.estimate.novelty > _SUSPECT_NOVELTY) | (self.estimate.trust.mean() < _SUSPECT_TRUST))
-
 
 class Weighed(NamedTuple):
     """`hypotheses` are the distinct ways in which the points can lie on the bone, likeliest first."""
@@ -60,7 +54,9 @@ def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Pr
     if is_misnamed:
         few, heeded = few.unnamed(), candidates
     trials = _tried(fitter, few, heeded, _MOST_TRIALS)
-    if trials[0].is_suspect:
+    best = trials[0].estimate
+    assert best.trust is not None
+    if (best.novelty > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
         progress("Searching harder for the pose", 0.3)
         candidates = _candidates(fitter, few, sides, _MORE_EFFORT)
         trials += _tried(fitter, few, _heeding_names(fitter, few, sides, candidates), _MOST_TRIALS)

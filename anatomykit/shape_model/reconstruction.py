@@ -21,8 +21,9 @@ from anatomykit.shape_model.uncertainty import Uncertainty, band_of
 _STAGES = ((128, 1, 3), (400, 1, 2), (900, 1, 2), (2000, 1, 1))
 #: A rival that costs less than this much more has a chance of over one in twenty.
 _RIVAL_WITHIN = 3
-#: A fit that is suspect, or this many times larger or smaller than the mean, is tried with the model at other scales.
-_UNUSUAL_GROWTH, _GROWTHS = 1.12, (0.5, 0.58, 0.67, 0.77, 0.88, 1.15, 1.32, 1.5)
+#: The model is tried at other scales if a fit is this many times larger or smaller than it, or trusts so few points.
+_UNUSUAL_GROWTH, _FEW_TRUSTED = 1.12, 0.85
+_GROWTHS = (0.5, 0.58, 0.67, 0.77, 0.88, 1.15, 1.32, 1.5)
 #: How much likelier, as a logarithm, another scale must make the points.
 _GROWTH_MARGIN = 8
 
@@ -120,7 +121,11 @@ def _sized_and_weighed(
     size, count = fitter.frame.size, min(len(observed.points), TRIAL_POINTS)
     weighed = weigh(fitter, _probing(observed, size), sides, progress.part(0, 0.3))
     best = weighed.hypotheses[0]
-    if not best.is_suspect and 1 / _UNUSUAL_GROWTH < fitter.growth(best.estimate) < _UNUSUAL_GROWTH:
+    assert best.estimate.trust is not None
+    if (
+        best.estimate.trust.mean() > _FEW_TRUSTED
+        and 1 / _UNUSUAL_GROWTH < fitter.growth(best.estimate) < _UNUSUAL_GROWTH
+    ):
         return size, weighed
     costs: dict[float, float] = {}
     for growth in _GROWTHS:
