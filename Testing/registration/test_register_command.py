@@ -139,3 +139,14 @@ def test_a_saved_scene_shows_its_volumes_in_their_own_grey_window(tmp_path, scen
     displays = [node.GetDisplayNode() for node in scene.GetNodesByClass("vtkMRMLScalarVolumeNode")]
     brightest = sitk.GetArrayViewFromImage(fixed).max()
     assert [display.GetWindowLevelMax() for display in displays] == pytest.approx([brightest] * 3, rel=0.2)
+
+
+def test_a_moving_mask_follows_the_first_placing(tmp_path):
+    fixed = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0])
+    moving = sitk.Image(fixed)
+    moving.SetOrigin((900, 0))
+    mask, rough = str(tmp_path / "mask.nrrd"), str(tmp_path / "rough.tfm")
+    sitk.WriteImage((moving > -1e9)[:80, :], mask)
+    sitk.WriteTransform(sitk.TranslationTransform(2, (897, 2)), rough)
+    found = written(tmp_path, fixed, moving, "--initial", rough, "--moving-mask", mask, "--start", "current")
+    assert mean_error(fixed, found, sitk.TranslationTransform(2, (900, 0))) < 0.2
