@@ -229,14 +229,16 @@ class Register(Workload):
 
 
 class Parts(Workload):
-    words, amounts, output = ("parts",), (5_000, 25_000, 250_000), "parts.seg"
+    words, amounts, output = ("parts",), (10_000, 25_000, 250_000), "parts.seg"
     verb, quality, peer_name = "split", "1 - Rand index", "CGAL"
 
     def describe(self):
         return f"{len(np.load(self.folder / 'truth.npy')):,} faces"
 
     def write_inputs(self):
-        shape = branches.hand(SEED, self.amount)
+        # CGAL crashes where two fingers touch along an edge, so take the first hand where none do.
+        hands = (branches.hand(seed, self.amount) for seed in range(SEED, SEED + 20))
+        shape = next(hand for hand in hands if _is_manifold(hand.mesh))
         write_polymesh(*self.inputs(), PolyMesh.of_mesh(shape.mesh))
         np.save(self.folder / "truth.npy", shape.labels)
 
@@ -248,6 +250,10 @@ class Parts(Workload):
 
     def score(self, output):
         return rand_error(np.loadtxt(output, int), np.load(self.folder / "truth.npy"))
+
+
+def _is_manifold(mesh):
+    return len(np.unique(mesh.faces * len(mesh.vertices) + np.roll(mesh.faces, 1, axis=1))) == mesh.faces.size
 
 
 WORKLOADS = {kind.__name__.lower(): kind for kind in (Build, Fit, Evaluate, Train, Segment, Clean, Register, Parts)}
