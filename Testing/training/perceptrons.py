@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from scipy.special import expit
 
+from anatomykit.compute.perceptron import activations, gradients
 from anatomykit.parts.scorer import Network
 
 _BATCH = 512
@@ -38,13 +39,5 @@ def fit_network(features, targets, weights, *, hidden, steps, members=1, noise=0
 
 
 def _gradients(layers, inputs, targets):
-    values = [inputs]
-    for layer in layers[:-1]:
-        values.append(np.maximum(values[-1] @ layer[:-1] + layer[-1], 0))
-    errors = (expit(values[-1] @ layers[-1][:-1] + layers[-1][-1]) - targets.astype(np.float32)) / len(inputs)
-    slopes = []
-    for layer, value in zip(layers[::-1], values[::-1], strict=True):
-        slopes.append(np.vstack([value.T @ errors, errors.sum(axis=0)]))
-        if value is not inputs:
-            errors = errors @ layer[:-1].T * (value > 0)
-    return slopes[::-1]
+    *entered, odds = activations(layers, inputs)
+    return gradients(layers, entered, (expit(odds) - targets.astype(np.float32)) / len(inputs))

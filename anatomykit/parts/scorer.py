@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.perceptron import activations
 
 SCORER_FILE = Path(__file__).with_name("scorer.npz")
 #: A feature counts as no farther than this many standard deviations from its mean, however odd the shape.
@@ -29,10 +30,7 @@ class Network:
 
     def __call__(self, features: Array) -> Array:
         """Values from 0 to 1, (rows, outputs), for features, (rows, inputs)."""
-        values = self.standardised(features)
-        for layer in self.layers[:-1]:
-            values = np.maximum(values @ layer[:, :-1] + layer[:, -1:], 0)
-        return expit(values @ self.layers[-1][:, :-1] + self.layers[-1][:, -1:]).mean(axis=0)
+        return expit(activations(self.layers, self.standardised(features))[-1]).mean(axis=0)
 
     def standardised(self, features: Array) -> Array:
         scaled = (features.astype(np.float32, copy=False) - self.means) / self.spreads

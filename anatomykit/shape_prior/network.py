@@ -4,12 +4,13 @@ scikit-learn's takes neither partial-volume targets nor a GPU, and Slicer does n
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.perceptron import activations, gradients
 from anatomykit.shape_prior.region import probability
 
 _HIDDEN = (64, 32)
@@ -30,7 +31,7 @@ class Network:
     layers: tuple[Array, ...]
 
     def __call__(self, rows: Array) -> Array:
-        return _activations(self.layers, rows)[-1]
+        return activations(self.layers, rows)[-1]
 
 
 def whitening(rows: Array) -> Array:
@@ -59,14 +60,10 @@ def fit(rows: Array, targets: Array, chosen: Array, steps: int, seed: int, repor
             report(step / steps)
         wanted = targets.take(batches[step], axis=0)
         first = int(random.integers(len(noise) - _BATCH))
-        *inputs, odds = _activations(layers, rows.take(batches[step], axis=0) + noise[first : first + _BATCH])
+        *inputs, odds = activations(layers, rows.take(batches[step], axis=0) + noise[first : first + _BATCH])
         errors = xp.where(xp.isnan(wanted), 0, probability(odds) - wanted)
         rate = _RATE / steps**0.5 * min(1 - step / steps, (step + 1) / 20)
-        for index in reversed(range(len(layers))):
-            layer = layers[index]
-            slope = xp.concatenate([inputs[index].T @ errors, errors.sum(axis=0, keepdims=True)])
-            if index:
-                errors = (errors @ layer[:-1].T) * (inputs[index] > 0)
+        for index, (layer, slope) in enumerate(zip(layers, gradients(layers, inputs, errors), strict=True)):
             momenta[index] = 0.9 * momenta[index] + slope
             layer *= 1 - rate * _DECAY
             layer -= rate * _orthogonal(0.9 * momenta[index] + slope)
@@ -88,13 +85,3 @@ def _orthogonal(matrix: Array) -> Array:
         gram = matrix.T @ matrix
         matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
     return matrix
-
-
-def _activations(layers: Sequence[Array], rows: Array) -> list[Array]:
-    xp, values = namespace(rows), [rows]
-    for layer in layers:
-        values.append(values[-1] @ layer[:-1])
-        values[-1] += layer[-1]
-        if layer is not layers[-1]:
-            xp.maximum(values[-1], 0, out=values[-1])
-    return values

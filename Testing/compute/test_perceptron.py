@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from anatomykit.compute.perceptron import activations, gradients
+
+
+def layers_and_rows(seed):
+    random = np.random.default_rng(seed)
+    return [random.normal(size=shape) for shape in [(4, 5), (6, 4), (5, 2)]], random.normal(size=(7, 3))
+
+
+def test_the_gradients_are_the_slopes_of_the_loss():
+    (layers, rows), (nudges, _) = layers_and_rows(0), layers_and_rows(1)
+    *inputs, outputs = activations(layers, rows)
+    nudged = activations([layer + 1e-7 * nudge for layer, nudge in zip(layers, nudges, strict=True)], rows)[-1]
+    expected = sum(map(np.vdot, gradients(layers, inputs, outputs), nudges))
+    assert_allclose((nudged**2 - outputs**2).sum() / 2e-7, expected, rtol=1e-4)
+
+
+def test_a_stack_of_networks_answers_as_each_does_alone():
+    (first, rows), (second, _) = layers_and_rows(0), layers_and_rows(1)
+    stacked = activations([np.stack(pair) for pair in zip(first, second, strict=True)], rows)[-1]
+    assert_allclose(stacked, [activations(layers, rows)[-1] for layers in (first, second)])
