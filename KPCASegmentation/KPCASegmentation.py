@@ -71,12 +71,15 @@ class SegmentOutputs(Report):
 class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
     def train(self, labels: Sequence[Source], images: Sequence[Source] | None = None, **settings: Any) -> TrainOutputs:
         """A prior from label maps or segments, paired in order with `images`. It joins the scene as a text node."""
+        from anatomykit.shape_prior.reduction import reduced_mask, reduced_scan, usual_cell
         from anatomykit.shape_prior.training import train
 
         chosen = TrainSettings.of(settings)
-        masks = self.readEach(labels, lambda source: volumes.read_mask(source, chosen.label))
-        scans = self.readEach(images, volumes.read_image) if images else None
-        result = self.compute(train, (masks, scans), chosen, gainsFromGpu=sum(m.voxels.size for m in masks) > _LARGE)
+        masks = self.readEach(labels, lambda source: reduced_mask(volumes.read_mask(source, chosen.label)))
+        cell = usual_cell(masks)
+        scans = self.readEach(images, lambda source: reduced_scan(volumes.read_image(source), cell)) if images else None
+        is_large = sum(each.voxels.size for each in scans or masks) > _LARGE
+        result = self.compute(train, (masks, scans), chosen, gainsFromGpu=is_large)
         scene = scene_of(*labels)
         with all_or_nothing(scene):
             prior = archives.add_archive(scene, result.prior.to_archive(), "Shape prior")

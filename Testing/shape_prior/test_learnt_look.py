@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from anatomykit.geometry.archive import Archive
 from anatomykit.geometry.distances import dice
 from anatomykit.geometry.image import Image
 from anatomykit.phantoms.organ import OrganScan, damaged, organ_scan
+from anatomykit.shape_prior.doubts import UNLIKE
+from anatomykit.shape_prior.pairing import check_pairs
 from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.segmentation import resume, segment
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
@@ -149,3 +152,42 @@ def test_a_prior_of_format_version_1_still_segments():
         organ_scan(30, 2, 3),
     )
     assert dice(segment(prior, case.image, None, SegmentSettings(), SILENT).mask.voxels, case.truth.voxels) > 0.95
+
+
+def test_a_segment_less_likely_than_any_training_shape_is_doubted():
+    case, prior = scan(30, 2), learnt(2).prior
+    first = found(case.image, 2).mask
+    assert 0.9 < prior.least_restored < learnt(2).figures["left_out_shape_dice"]
+    lenient, settings, verdicts = dataclasses.replace(prior, least_restored=0.5), SegmentSettings(), set()
+    middle = np.argwhere(first.voxels[0]).mean(axis=0).astype(int)
+    for width in range(2, 12):
+        merged = first.voxels.copy()
+        merged[0, middle[0] - width : middle[0] + width, middle[1] : middle[1] + 40] = True
+        results = [
+            resume(each, case.image, None, first.with_voxels(merged), settings, SILENT) for each in (prior, lenient)
+        ]
+        verdicts.add(tuple(UNLIKE in result.warnings for result in results))
+    assert {(False, False), (True, False)} <= verdicts
+
+
+def test_labels_drawn_in_two_styles_show_in_the_cross_validated_volume_error():
+    masks = [mask.with_voxels(mask.blurred(2).voxels > (0.2, 0.8)[n % 2]) for n, mask in enumerate(training_masks(2))]
+    mixed, alike = (
+        each.figures["cross_validated_volume_error_percent"] for each in (trained(masks, training_images(2)), learnt(2))
+    )
+    assert alike < 4 < 7 < mixed
+
+
+@pytest.mark.parametrize("spacing", [0.3, 0.75])
+def test_right_pairs_with_fine_voxels_and_sharp_edges_are_accepted_and_swapped_ones_refused(spacing):
+    cases = [organ_scan(seed, 2, spacing) for seed in range(10)]
+    masks, images = [case.truth for case in cases], [case.image for case in cases]
+    check_pairs(masks, images, SILENT)
+    with pytest.raises(InputError, match="give the images in the labels' order"):
+        check_pairs(masks, [images[1], images[0], *images[2:]], SILENT)
+
+
+def test_a_blank_training_image_is_called_blank():
+    *images, last = training_images(2, 3)
+    with pytest.raises(InputError, match="Organ 2: it is blank"):
+        trained(training_masks(2, 3), [*images, last.with_voxels(0 * last.voxels)])

@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from anatomykit.files.archives import write_archive
+from anatomykit.files.images import write_image
 from anatomykit.geometry.plane import flattened
 from anatomykit_cli import main
 from support.organs import learnt, scan, training_masks
@@ -52,6 +53,16 @@ def test_the_label_map_overlays_its_image_and_keeps_its_dimension(tmp_path, caps
     assert ("area_mm2" if dimension == 2 else "volume_ml") in json.loads(capsys.readouterr().out)
     assert sitk.ReadImage(output).GetDimension() == dimension
     assert overlap(output, truth) > 0.93
+
+
+def test_training_takes_the_named_segment_of_each_file(tmp_path):
+    masks, names = training_masks(2, 3), {1: "rest", 2: "kidney"}
+    for index, mask in enumerate(masks):
+        write_image(tmp_path / f"{index}.seg.nrrd", mask.with_voxels(mask.voxels + np.uint8(1)), segment_names=names)
+    assert run("train", *sorted(tmp_path.iterdir()), "--segment", "kidney", "-o", tmp_path / "prior.npz") == 0
+    with np.load(tmp_path / "prior.npz") as prior:
+        areas = [mask.voxels.sum() * mask.voxel_volume for mask in masks]
+        assert prior["sizes"] ** 2 == pytest.approx(areas, rel=1e-3)
 
 
 def test_a_file_of_points_guides_the_search_and_an_edited_result_is_resumed(tmp_path):

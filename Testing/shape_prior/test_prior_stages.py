@@ -5,15 +5,17 @@ from scipy import ndimage
 
 from anatomykit.geometry.distances import dice
 from anatomykit.geometry.plane import flattened
-from anatomykit.phantoms.organ import damaged
+from anatomykit.phantoms.organ import damaged, organ_scan
 from anatomykit.shape_prior import network
 from anatomykit.shape_prior.augmentation import Example, bent
 from anatomykit.shape_prior.gaps import working_copy
+from anatomykit.shape_prior.grids import coarsened, inside_on_grid_of, part_of
 from anatomykit.shape_prior.lattice import smoothed, whole
 from anatomykit.shape_prior.pose import unturned_pose
+from anatomykit.shape_prior.reduction import reduced_mask, reduced_scan, usual_cell
 from anatomykit.shape_prior.region import probability
-from support.organs import scan
-from support.scenes import moved, rigid_matrix
+from support.organs import scan, trained
+from support.scenes import moved, restored, rigid_matrix
 
 
 def test_smoothing_by_matrices_is_scipys_gaussian_away_from_the_edges():
@@ -68,3 +70,47 @@ def test_the_network_learns_shares_that_no_line_separates_and_skips_unknown_targ
     targets, layer = np.where(np.arange(4000) % 2, shares, np.nan)[:, None], network.whitening(rows)
     fitted = network.fit(network.Network((layer,))(rows), targets, np.arange(4000), 150, 0, lambda _: None)
     assert np.median(np.abs(probability(network.after(layer, fitted)(rows))[:, 0] - shares)) < 0.05
+
+
+@pytest.mark.parametrize("padding", [-2000, -3024])
+def test_a_cts_padding_becomes_air_and_other_negative_greys_stay(padding):
+    image = flattened(scan(1, 2).image)
+    clean, rim = image.voxels.copy(), np.ones(image.voxels.shape, bool)
+    rim[8:-8, 8:-8] = False
+    clean[rim] = -1000
+    padded = clean.copy()
+    padded[:5] = padding
+    assert_array_equal(working_copy(image.with_voxels(padded), 0).voxels, clean)
+    assert_array_equal(working_copy(image.with_voxels(3 * clean), 0).voxels, 3 * clean)
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (10, 0, 20)])
+def test_a_field_is_drawn_alike_on_parallel_and_oblique_grids_however_they_are_stored(degrees):
+    field = scan(1, 3).truth.blurred(4)
+    field = part_of(field.with_voxels(0.5 - field.voxels), np.array([12, 0, 0]), np.array(field.voxels.shape))[0]
+    grid = restored(moved(organ_scan(1, 3, (2.5, 3, 3.5)).image, rigid_matrix(degrees, (0.3, 0.2, 0.1))))
+    expected = field.resampled(grid.affine, grid.voxels.shape, outside=1).voxels < 0
+    assert expected.sum() > 1000
+    assert_array_equal(inside_on_grid_of(field, grid), expected)
+
+
+def test_coarsening_does_not_depend_on_how_the_voxels_are_stored():
+    image = scan(1, 3).image
+    image = image.with_voxels(image.voxels[:29, :31, :32].astype(np.int16))
+    first, second = coarsened(image, 12), coarsened(restored(image), 12)
+    assert first.same_grid(second)
+    assert_array_equal(first.voxels, second.voxels)
+
+
+def test_reduced_cases_are_smaller_and_train_the_same_prior():
+    cases = [organ_scan(seed, 2, 0.3) for seed in range(3)]
+    masks, images = [case.truth for case in cases], [case.image for case in cases]
+    few = list(map(reduced_mask, masks)), [reduced_scan(image, usual_cell(masks)) for image in images]
+    assert few[0][0].voxels.size < masks[0].voxels.size / 2
+    assert few[1][0].voxels.size < images[0].voxels.size / 3
+    full, reduced = trained(masks, images).prior, trained(*few).prior
+    assert_allclose(reduced.spacing, full.spacing)
+    assert_allclose(reduced.shapes, full.shapes, atol=0.1)
+    assert_allclose(reduced.look.near, full.look.near, atol=0.01)
+    assert_allclose(reduced.usual_offset, full.usual_offset, atol=0.5)
+    assert_allclose(trained(few[0]).prior.usual_offset, trained(masks).prior.usual_offset, atol=1e-4)

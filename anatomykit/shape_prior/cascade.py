@@ -21,6 +21,11 @@ _LEVEL_PROBES = {2: 40, 3: 13}
 _ROWS_AT_ONCE = 2048
 
 
+def finest_cell(size: float, dimension: int) -> float:
+    """The last stage's cell, where the scans are fine enough for it."""
+    return size / _ACROSS[dimension][-1]
+
+
 @dataclass(frozen=True, eq=False)
 class Belief:
     """Each voxel's log-odds of being the organ, on a grid along the scan's axes."""

@@ -28,7 +28,8 @@ _ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
 #: The other organ of a pair gets log-odds of about 0, and so does an unusual one, which must not be refused for it.
 _SURE_PRESENCE = 2
 _BRIGHTNESS_SLACK = 0.15
-_UNLIKE_DICE = 0.78
+#: A segment is unlike the training shapes if it is restored worse than any of them, within these limits of Dice.
+_UNLIKE_DICE = (0.78, 0.85)
 #: Without images, the separation of the histograms under which there is no organ, or a faint one.
 _NO_SEPARATION, _FAINT_SEPARATION = 0.4, 0.7
 #: An edit sways the contour for about this many sizes round it, with this much log-odds.
@@ -56,7 +57,7 @@ def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettin
     size = unturned_pose(belief.mask).size if bool(belief.mask.voxels.any()) else 0.0
     if shape.is_used:
         figures["dice_with_likely_shape"] = likely.overlap
-    doubts[UNLIKE] = likely.overlap < _UNLIKE_DICE
+    doubts[UNLIKE] = _is_unlike(prior, likely)
     doubts["The segment is much smaller or larger than any training shape."] = not (
         prior.scales.sizes[0] <= size <= prior.scales.sizes[2]
     )
@@ -86,7 +87,11 @@ def steered(prior: Prior, before: Image, edited: Image, first: Finding | None, s
     reach = xp.clip(20 * smoothed(xp.abs(changes.voxels), 2 * _EDIT_REACH * size / changes.spacing), 0, 1)
     field = changes.with_voxels(-(reach * rested + (1 - reach) * region))
     figures = {"dice_with_likely_shape": likely.overlap} if shape.is_used else {}
-    return Finding(field, figures, those_that_hold({UNLIKE: likely.overlap < _UNLIKE_DICE}))
+    return Finding(field, figures, those_that_hold({UNLIKE: _is_unlike(prior, likely)}))
+
+
+def _is_unlike(prior: Prior, likely: Likely) -> bool:
+    return likely.overlap < float(np.clip(prior.least_restored, *_UNLIKE_DICE))
 
 
 def _look_doubts(

@@ -25,7 +25,9 @@ class Finding:
 class NotFound(InputError):
     def __init__(self, name: str) -> None:
         super().__init__(
-            "the organ was not found; if it is there, in the contrast that was trained on, mark it (--init)", name
+            "the organ was not found; if it is there, in the contrast that was trained on, check the voxel size "
+            "or mark the organ (--init)",
+            name,
         )
 
 

@@ -1,4 +1,4 @@
-"""Filling the voxels of a scan that say nothing: those without a value, and slabs that are blank from side to side."""
+"""Filling the voxels of a scan that say nothing: those without a value, a CT's padding, and blank slabs."""
 
 import numpy as np
 
@@ -13,6 +13,8 @@ _BLANK, _CORRELATED = 0.4, 0.4
 _THICKEST_SHARE = 0.1
 #: Planes are compared at about this many points across, by dimension, which averages the noise away.
 _POINTS_ACROSS = {2: 24, 3: 12}
+#: In Hounsfield units. Many scanners fill the corners outside their round field of view with -2000 or -3024.
+_CT_PADDING, _CT_AIR = -1500, (-1100, -900)
 
 
 def working_copy(image: Image, side: float) -> Image:
@@ -22,9 +24,10 @@ def working_copy(image: Image, side: float) -> Image:
     if image.voxels.dtype.kind == "f" and 0 < int(xp.count_nonzero(unknown := ~xp.isfinite(voxels))) < voxels.size:
         nearest = ndimage_for(voxels).distance_transform_edt(unknown, return_distances=False, return_indices=True)
         voxels = voxels[tuple(nearest)]
-    if not 0 < float(voxels.max()) - float(voxels.min()) < np.inf:
+    lowest = float(voxels.min())
+    if not 0 < float(voxels.max()) - lowest < np.inf:
         raise InputError("it is blank", image.name)
-    scan = scan.with_voxels(voxels)
+    scan = scan.with_voxels(_padding_as_air(voxels, image) if lowest < _CT_PADDING else voxels)
     for axis in range(scan.ndim):
         if slabs := _blank_slabs(_planes(scan, axis)):
             scan = scan.with_voxels(scan.voxels.copy())
@@ -33,6 +36,14 @@ def working_copy(image: Image, side: float) -> Image:
             shares = xp.linspace(0, 1, after - before + 1, dtype=xp.float32).reshape(-1, *[1] * (scan.ndim - 1))
             planes[before : after + 1] = (1 - shares) * planes[before] + shares * planes[after]
     return scan
+
+
+def _padding_as_air(voxels: Array, original: Image) -> Array:
+    """The voxels no darker than air, if one value lies far below it, whose rim would be the strongest edge."""
+    xp, some = namespace(voxels), original.voxels[(slice(None, None, 3),) * original.ndim]
+    rest = some[some > some.min()]
+    air = float(xp.percentile(rest, 1)) if len(rest) else 0.0
+    return xp.maximum(voxels, air) if _CT_AIR[0] < air < _CT_AIR[1] else voxels
 
 
 def _planes(scan: Image, axis: int) -> Array:

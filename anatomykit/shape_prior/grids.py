@@ -1,5 +1,6 @@
 """Carrying images between their own grids and the grid of the shape frame."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from anatomykit.compute.arrays import ON_HOST, Array, download, host_stage, name
 from anatomykit.geometry.distances import signed_distance
 from anatomykit.geometry.image import Image, axis_aligned
 from anatomykit.geometry.plane import flattened
-from anatomykit.shape_prior.lattice import corners_of, occupied_range
+from anatomykit.shape_prior.lattice import corners_of, occupied_range, regridded
 from anatomykit.shape_prior.pose import Pose
 
 #: Room round the training shapes for an unseen one, in sizes.
@@ -65,24 +66,28 @@ def redistanced(field: Array) -> Array | None:
 def cropped(mask: Image) -> Image:
     """The upright box that holds a mask that is not empty."""
     first, last = occupied_range(mask)
-    return _window(mask, first, last + 1)[0].upright()
+    return part_of(mask, first, last + 1)[0].upright()
 
 
 def coarsened(image: Image, side: float) -> Image:
     """The upright image with blocks of voxels averaged, up to `side` long, so that sampling it skips none."""
-    image = image.upright()
     voxels, affine = image.voxels, image.affine.copy()
-    for axis, factor in enumerate(np.minimum(np.rint(side / image.spacing), voxels.shape).astype(int).tolist()):
+    factors = np.clip(np.rint(side / image.spacing), 1, voxels.shape).astype(int).tolist()
+    for axis, factor in enumerate(factors):
         if factor > 1:
-            end = voxels.shape[axis] // factor * factor
-            layers = [voxels[(slice(None),) * axis + (slice(start, end, factor),)] for start in range(factor)]
+            # The layers left over are dropped at the same end in the world, however the voxels are stored.
+            spare, step = voxels.shape[axis] % factor, affine[:-1, axis]
+            first = spare if step[np.abs(step).argmax()] < 0 else 0
+            end = first + voxels.shape[axis] - spare
+            layers = [voxels[(slice(None),) * axis + (slice(first + start, end, factor),)] for start in range(factor)]
             voxels = layers[0].astype(np.float32)
             for layer in layers[1:]:
                 voxels += layer
-            voxels /= factor
-            affine[:, -1] += affine[:, axis] * (factor - 1) / 2
+            affine[:, -1] += affine[:, axis] * (first + (factor - 1) / 2)
             affine[:, axis] *= factor
-    return Image(voxels, affine, image.name)
+    if math.prod(factors) > 1:
+        voxels /= math.prod(factors)
+    return Image(voxels, affine, image.name).upright()
 
 
 def inside_on_grid_of(field: Image, image: Image) -> Array:
@@ -95,9 +100,24 @@ def inside_on_grid_of(field: Image, image: Image) -> Array:
     start = np.clip(np.floor(indices.min(axis=0)), 0, shape).astype(int)
     stop = np.clip(np.ceil(indices.max(axis=0)) + 1, 0, shape).astype(int)
     if (stop > start).all():
-        window, slices = _window(image, start, stop)
-        mask[slices] = field.resampled(window.affine, window.voxels.shape, outside=1).voxels < 0
+        window, slices = part_of(image, start, stop)
+        mask[slices] = _sampled_on(window, field) < 0
     return mask
+
+
+def _sampled_on(grid: Image, field: Image) -> Array:
+    """The field, 1 beyond its edge, on a grid: axis by axis, which is many times faster, if the two are parallel."""
+    steps = np.linalg.solve(field.affine, grid.affine)[:-1, :-1]
+    if np.count_nonzero(np.abs(steps) > 1e-6) > grid.ndim or np.abs(steps).max() > 1:
+        return field.resampled(grid.affine, grid.voxels.shape, outside=1).voxels
+    xp, order = namespace(field.voxels), np.abs(steps).argmax(axis=0).tolist()
+    voxels, affine = xp.pad(field.voxels, 1, constant_values=1).transpose(order), field.affine[:, [*order, -1]]
+    affine[:, -1] -= affine[:, :-1].sum(axis=1)
+    for axis in np.flatnonzero(steps.sum(axis=0) < 0).tolist():
+        voxels = xp.flip(voxels, axis)
+        affine[:, -1] += affine[:, axis] * (voxels.shape[axis] - 1)
+        affine[:, axis] *= -1
+    return regridded(Image(voxels, affine), grid.affine, grid.voxels.shape).voxels
 
 
 def shares_on(grid: Image, mask: Image) -> Array:
@@ -115,7 +135,7 @@ def covers(image: Image, point: Array) -> bool:
     return bool(((index > -0.5) & (index < np.array(image.voxels.shape) - 0.5)).all())
 
 
-def _window(image: Image, start: Array, stop: Array) -> tuple[Image, tuple[slice, ...]]:
+def part_of(image: Image, start: Array, stop: Array) -> tuple[Image, tuple[slice, ...]]:
     slices = tuple(map(slice, start.tolist(), stop.tolist()))
     affine = image.affine.copy()
     affine[:-1, -1] = image.to_world(start.astype(float))

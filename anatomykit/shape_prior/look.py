@@ -20,7 +20,7 @@ from anatomykit.shape_prior.locating import by_appearance
 from anatomykit.shape_prior.pose import Pose
 from anatomykit.shape_prior.prior import Look, Prior
 from anatomykit.shape_prior.search import FAR, NEAR, from_afar, relief, seen_from, surroundings
-from anatomykit.shape_prior.validation import cross_validate
+from anatomykit.shape_prior.validation import Validation, cross_validate
 
 #: In sizes: how much of the scan is kept round an organ, and how far from it a decoy must lie.
 _KEPT_AROUND, _DECOY_GAP = 0.9, 0.55
@@ -28,8 +28,8 @@ _KEPT_AROUND, _DECOY_GAP = 0.9, 0.55
 
 def with_look(
     prior: Prior, masks: Sequence[Image], images: Sequence[Image], poses: list[Pose], effort: float, progress: Progress
-) -> tuple[Prior, dict[int, float]]:
-    """The prior with its look and weight, and the cross-validated Dice of the cases that were tried, by index."""
+) -> tuple[Prior, Validation]:
+    """The prior with its look and weight, and how it did on the cases that it had not seen."""
     xp, count, folds = namespace(prior.shapes), len(masks), folds_of(len(masks), effort)
 
     def prepared(index: int) -> Image:
@@ -55,7 +55,7 @@ def with_look(
     tried = cross_validate(prior, unseen, folds, scans, masks, progress.part(0.88, 1))
     levels = [brightness(each.grey, each.truth.voxels > 0.5, each.pose.size) for each in examples]
     look = Look(near.mean(axis=0), far.mean(axis=0), chains, tried.bias, tried.correlation, (min(levels), max(levels)))
-    return dataclasses.replace(prior, look=look, weight=tried.weight), tried.overlaps
+    return dataclasses.replace(prior, look=look, weight=tried.weight), tried
 
 
 def _appearances(prior: Prior, scans: list[Image], poses: list[Pose]) -> tuple[list[Pose], Array, Array]:

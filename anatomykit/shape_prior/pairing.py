@@ -24,6 +24,9 @@ _CHANCE = 0.15
 def check_pairs(masks: Sequence[Image], images: Sequence[Image], progress: Progress) -> None:
     fits = edge_fits(masks, images, progress)
     own, usual = np.diag(fits), float(np.median(np.diag(fits)))
+    for image, fit in zip(images, own, strict=True):
+        if fit == 0 and float(image.voxels.min()) == float(image.voxels.max()):
+            raise InputError("it is blank", image.name)
     is_better = (_OF_ANOTHER * fits > own[:, None]) | (fits + fits.T > _SWAP_GAIN * (own[:, None] + own))
     gains = np.where(is_better & (fits > _CHANCE), fits - own[:, None], 0)
     if gains.max() > 0:
@@ -57,9 +60,12 @@ def edge_fits(masks: Sequence[Image], images: Sequence[Image], progress: Progres
             first /= length(first)[:, None] + 1e-9
             directions = xp.stack([normals, first, xp.cross(normals, first)])
         probes = xp.stack([points + step * directions, points - step * directions])
+        # A probe along the outline averages both sides, since on a sharp edge it would fall to either by chance.
+        aside = xp.stack([0 * normals, *[step / 2 * normals] * (dimension - 1)])
+        probes = xp.stack([probes + aside, probes - aside])
         row = []
         for image in images:
-            seen = xp.nan_to_num(flattened(image).sample(probes))
+            seen = xp.nan_to_num(flattened(image).sample(probes)).mean(axis=0)
             slopes = xp.abs(seen[0] - seen[1])
             across, along = slopes[0].mean(), slopes[1:].mean()
             row.append((across - along) / (across + along + 1e-20))

@@ -46,6 +46,7 @@ class Prior:
 
     `shapes` are float16 signed distances in cells. `sizes`, (n,), are in millimetres. `usual_offset`, (d,), is the mean
     step from an image's centre to the organ's, and `spacing`, (d,), the usual voxel, both along x, y and z.
+    `least_restored` is the lowest Dice of a training shape with its likely shape from the others.
     `name` is what messages call the prior, and is never stored.
     """
 
@@ -57,6 +58,7 @@ class Prior:
     kernel_width: float = 2.0
     neighbours: int = 10
     weight: float = 0.5
+    least_restored: float = 0.0
     look: Look | None = None
     name: str = ""
 
@@ -89,7 +91,7 @@ class Prior:
     def to_archive(self) -> Archive:
         arrays = {"shapes": self.shapes, "grid": self.frame.affine, "sizes": self.sizes}
         arrays |= {"usual_offset": self.usual_offset, "spacing": self.spacing}
-        arrays["choices"] = np.array([self.kernel_width, self.neighbours, self.weight], float)
+        arrays["choices"] = np.array([self.kernel_width, self.neighbours, self.weight, self.least_restored], float)
         if look := self.look:
             arrays |= {"near": look.near, "far": look.far}
             arrays["calibration"] = np.array([look.bias, look.correlation, *look.brightness])
@@ -104,7 +106,7 @@ class Prior:
         keys = "shapes", "grid", "sizes", "usual_offset", "spacing", "choices"
         shapes, grid, sizes, offset, spacing, choices = (archive[key] for key in keys)
         dimension = shapes.ndim - 1
-        expected = [(dimension + 1,) * 2, shapes.shape[:1], (dimension,), (dimension,), (3,)]
+        expected = [(dimension + 1,) * 2, shapes.shape[:1], (dimension,), (dimension,), (4,)]
         _require(
             dimension in (2, 3)
             and min(shapes.shape) >= 2
@@ -113,10 +115,10 @@ class Prior:
             and np.linalg.det(grid) != 0,
             archive,
         )
-        width, neighbours, weight = choices.tolist()
+        width, neighbours, weight, restored = choices.tolist()
         look = _read_look(archive, dimension) if "near" in archive.arrays else None
         frame = Frame(grid, shapes.shape[1:])
-        prior = cls(frame, shapes, sizes, offset, spacing, width, int(neighbours), weight, look, archive.name)
+        prior = cls(frame, shapes, sizes, offset, spacing, width, int(neighbours), weight, restored, look, archive.name)
         for values, view in [(look.near, NEAR), (look.far, FAR)] if look else []:
             _require(values.shape == surroundings(prior.mean_shape, view).voxels.shape, archive)
         return prior

@@ -14,10 +14,11 @@ from anatomykit.geometry.image import Image
 from anatomykit.geometry.plane import flattened
 from anatomykit.report import Report
 from anatomykit.shape_prior.alignment import align
-from anatomykit.shape_prior.grids import centre_of, upright_spacing
+from anatomykit.shape_prior.grids import centre_of
 from anatomykit.shape_prior.look import with_look
 from anatomykit.shape_prior.pairing import check_pairs
 from anatomykit.shape_prior.prior import Prior
+from anatomykit.shape_prior.reduction import scanned_spacing
 from anatomykit.shape_prior.settings import TrainSettings
 from anatomykit.shape_prior.tuning import best_kernel
 
@@ -48,7 +49,7 @@ def train(
     xp, poses = namespace(aligned.shapes), aligned.poses
     offsets = [pose.centre - centre_of(flattened(view)) for pose, view in zip(poses, images or masks, strict=True)]
     sizes = np.array([pose.size for pose in poses])
-    spacing = np.median([upright_spacing(flattened(view)) for view in images or masks], axis=0)
+    spacing = np.median([scanned_spacing(view) for view in images or masks], axis=0)
     prior = Prior(aligned.frame, aligned.shapes.astype(xp.float16), sizes, np.mean(offsets, axis=0), spacing)
     mean = aligned.shapes.mean(axis=0) < 0
     if not download((prior.mean_shape.voxels < 0).any()):
@@ -62,13 +63,15 @@ def train(
     if len(masks) < _FEW_SHAPES:
         warnings.append(f"{len(masks)} shapes say little about how the organ varies; a dozen is a good start.")
     width, neighbours, restored = best_kernel(prior.coarse[1], progress.part(share, 1.1 * share))
-    prior = dataclasses.replace(prior, kernel_width=width, neighbours=neighbours)
+    prior = dataclasses.replace(prior, kernel_width=width, neighbours=neighbours, least_restored=float(restored.min()))
     figures: dict[str, object] = {}
     if images is not None and learns:
-        prior, scores = with_look(prior, masks, images, poses, settings.effort, progress.part(1.1 * share, 1))
+        prior, tried = with_look(prior, masks, images, poses, settings.effort, progress.part(1.1 * share, 1))
+        scores = tried.overlaps
         figures = {
             "cross_validated_dice": float(np.mean(list(scores.values()))),
             "lowest_cross_validated_dice": min(scores.values()),
+            "cross_validated_volume_error_percent": 100 * tried.volume_error,
         }
         warnings += [
             f"{masks[index].name} was segmented poorly when left out (Dice {score:.2f}); check its label and its image."
@@ -80,7 +83,7 @@ def train(
         "dimension": prior.dimension,
         "cell_size_mm": prior.frame.step * prior.usual_size,
         "dice_with_mean_shape": float(np.mean(overlaps)),
-        "left_out_shape_dice": restored,
+        "left_out_shape_dice": float(restored.mean()),
         "kernel_width": width,
         "neighbours": neighbours,
         "prior_weight": prior.weight,

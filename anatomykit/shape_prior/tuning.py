@@ -15,8 +15,8 @@ _WIDTHS = (32.0, 8.0, 4.0, 2.0, 1.0)
 _MOST_LEFT_OUT = 30
 
 
-def best_kernel(shapes: Array, progress: Progress) -> tuple[float, int, float]:
-    """The width and neighbours that best restore unseen shapes, whole and cut short, and their Dice when whole."""
+def best_kernel(shapes: Array, progress: Progress) -> tuple[float, int, Array]:
+    """The width and neighbours that best restore unseen shapes, whole and cut short, and each one's Dice when whole."""
     xp, count = namespace(shapes), len(shapes)
     rows = shapes.reshape(count, -1)
     neighbours = sorted({count, *(max((count - 1) // kinds, 2) for kinds in (2, 3, 5))}, reverse=True)
@@ -38,12 +38,12 @@ def best_kernel(shapes: Array, progress: Progress) -> tuple[float, int, float]:
             rows[index] < 0,
         )
         overlaps.append(2 * (restored & truth).sum(axis=-1) / (restored.sum(axis=-1) + truth.sum()))
-    means = download(xp.stack(overlaps).mean(axis=0))
+    each = download(xp.stack(overlaps))
     # An option must keep up with linear PCA on whole shapes, if any does.
-    means, linear = means[:-1], means[-1]
+    means, linear = each[:, :-1].mean(axis=0), each[:, -1].mean(axis=0)
     keeps_up = means[:, 0] >= min(linear[0], means[:, 0].max())
     best = int(np.where(keeps_up, means.sum(axis=1), 0).argmax())
-    return *options[best], float(means[best, 0])
+    return *options[best], each[:, best, 0]
 
 
 def cut_short(shape: Array, axis: int) -> Array:

@@ -24,12 +24,16 @@ _CASES_FOR_HALF_BELIEF = 15
 
 @dataclass(frozen=True)
 class Validation:
-    """The best prior weight, the log-odds that undo a bias in volume, and the Dice of each case tried, by index."""
+    """The best prior weight, the log-odds that undo a bias in volume, and the Dice of each case tried, by index.
+
+    `volume_error` is the median share by which a volume was off, either way.
+    """
 
     weight: float
     bias: float
     correlation: float
     overlaps: dict[int, float]
+    volume_error: float
 
 
 def cross_validate(
@@ -69,4 +73,5 @@ def cross_validate(
     # Few cases say little about a bias, so it is believed in proportion to their number.
     bias = _BIASES[biases[weight]] * float(found.sum() / (found.sum() + _CASES_FOR_HALF_BELIEF))
     scores = dict(zip(tried, calibrated[:, weight].tolist(), strict=True))
-    return Validation(_WEIGHTS[weight], bias, float(np.median(correlations)), scores)
+    error = float(np.median(np.abs(volumes[:, weight, np.abs(np.subtract(_BIASES, bias)).argmin()] - 1)))
+    return Validation(_WEIGHTS[weight], bias, float(np.median(correlations)), scores, error)

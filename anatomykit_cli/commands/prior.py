@@ -13,10 +13,16 @@ if TYPE_CHECKING:
 
 
 def _train(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from anatomykit.scene.nodes import Segment
     from KPCASegmentation import KPCASegmentationLogic
 
-    labels = [workspace.load_volume(path, labels=True, segment=arguments.segment) for path in arguments.labels]
-    images = [workspace.load_volume(path, series=arguments.series) for path in arguments.images or ()]
+    # A file that is kept out of the scene is read in its turn, and only what training needs of it stays in memory.
+    # The first label always enters it, since the prior is put in its labels' scene.
+    count, images = len(arguments.labels) if arguments.scene else 1, arguments.images or ()
+    labels = [workspace.load_volume(path, labels=True, segment=arguments.segment) for path in arguments.labels[:count]]
+    labels += [Segment(path, arguments.segment) if arguments.segment else path for path in arguments.labels[count:]]
+    if arguments.scene or arguments.series:
+        images = [workspace.load_volume(path, series=arguments.series) for path in images]
     outputs = workspace.logic(KPCASegmentationLogic).train(labels, images, **settings)
     workspace.save_archive(outputs.prior, arguments.output)
     return outputs

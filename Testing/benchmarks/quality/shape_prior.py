@@ -2,11 +2,13 @@
 
 import argparse
 import dataclasses
+import itertools
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
@@ -72,6 +74,18 @@ def hausdorff_95(mask, truth):
     return np.percentile([*cKDTree(first).query(second)[0], *cKDTree(second).query(first)[0]], 95)
 
 
+def edge_level(case):
+    """How far up the organ's edge its label was drawn in the slices: 0 at the grey outside, and 1 at that inside."""
+    grey, cross = case.image.voxels, ndimage.generate_binary_structure(2, 1)[None]
+    smaller, larger = (
+        [change(case.truth.voxels, cross, steps) for steps in (1, 2)]
+        for change in (ndimage.binary_erosion, ndimage.binary_dilation)
+    )
+    nested = [*smaller[::-1], case.truth.voxels, *larger]
+    inside, *edge, outside = (np.median(grey[outer & ~inner]) for inner, outer in itertools.pairwise(nested))
+    return round(float((np.mean(edge) - outside) / (inside - outside)), 2)
+
+
 def figures_of(prior, case, seed, is_guided=False):
     random, is_flat = np.random.default_rng(seed), is_single_slice(case.image)
     angle, shift = random.uniform(20, 35) * (-1) ** seed, random.uniform(-0.08, 0.08, 3) * [1, 1, 0]
@@ -130,6 +144,8 @@ def print_task(task, training):
     print_means("  default", [figures_of(prior, case, seed) for seed, case in enumerate(cases)])
     shapes_only = dataclasses.replace(prior, look=None, weight=type(prior).weight)
     if "kidney" in task:
+        for name, paths in zip(("training", "test"), split(task), strict=True):
+            print(f"  edge level of the {name} labels:", sorted(edge_level(case_at(path, task)) for path in paths))
         print_means("  labels only", [figures_of(shapes_only, case, seed, True) for seed, case in enumerate(cases)])
     else:
         print_means("  labels only", [{"Dice": dice(found(shapes_only, c.image), c.truth.voxels)} for c in cases])
