@@ -28,14 +28,6 @@ def toy(shell, toy_file):
     return shell.open(toy_file)
 
 
-@pytest.fixture
-def toy_extra(tmp_path_factory, monkeypatch):
-    """The package that the toy's Gather needs, already installed."""
-    folder = tmp_path_factory.mktemp("site-packages")
-    (folder / "toy_extra.py").touch()
-    monkeypatch.syspath_prepend(folder)
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item, nextitem):
     if not needs_shell(item) or lacks_qt_libraries():

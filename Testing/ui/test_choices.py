@@ -144,7 +144,7 @@ def test_the_copied_script_finds_the_chosen_segment(shell, toy, name):
     assert read_polymesh(run_copied_script(shell, toy, "shift").node).points[:, 0].min() > 16
 
 
-def test_a_training_set_is_the_ticked_nodes_and_then_the_folders_files(shell, toy, toy_extra, tmp_path):
+def test_a_training_set_is_the_ticked_nodes_and_then_the_folders_files(shell, toy, tmp_path):
     folder = tmp_path / "it's here"
     folder.mkdir()
     for name in "b_bone.ply", "A_BONE.PLY", "skin.ply":
@@ -161,7 +161,7 @@ def test_a_training_set_is_the_ticked_nodes_and_then_the_folders_files(shell, to
 
 
 @pytest.mark.parametrize(("folder", "cause"), [("missing", "cannot be read"), ("", "no readable file named like x*")])
-def test_a_folder_with_nothing_to_use_is_named_in_the_error(toy, toy_extra, tmp_path, folder, cause):
+def test_a_folder_with_nothing_to_use_is_named_in_the_error(toy, tmp_path, folder, cause):
     write_polymesh(tmp_path / "bone.ply", PolyMesh(np.eye(3)))
     toy.set("gather.shapes.folder", tmp_path / folder)
     toy.set("gather.shapes.pattern", "x*")

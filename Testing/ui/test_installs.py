@@ -17,12 +17,6 @@ CUPY = "cupy-cuda12x[ctk]>=14"
 
 
 @pytest.fixture
-def gathering(toy):
-    toy.set("gather.shapes", [add_model(slicer.mrmlScene, PolyMesh(np.eye(3)), "Femur")])
-    return toy
-
-
-@pytest.fixture
 def machine(shell, monkeypatch):
     """An NVIDIA driver and no CuPy, until pip is run."""
     from anatomykit.ui import device
@@ -68,49 +62,25 @@ def test_nothing_is_asked_or_installed_at_start_up_or_on_opening(shell, machine,
     assert shell.asked == shell.pip_calls == []
 
 
-def test_a_refused_install_runs_neither_pip_nor_the_job(shell, gathering):
-    shell.answer(None)
-    gathering.click("gather.apply")
-    assert "toy-extra>=2" in shell.asked[0] and shell.pip_calls == []
-    assert gathering.message("gather") == "Cancelled, because toy-extra>=2 is not installed."
-    assert gathering.result("gather") is None
-
-
-def test_an_install_holds_slicers_packages_and_is_not_repeated(shell, gathering, tmp_path, monkeypatch):
+def test_an_install_holds_slicers_packages(shell, machine, toy):
     held = []
-
-    def pip(arguments):
-        held.extend(Path(arguments[2]).read_text().splitlines())
-        (tmp_path / "toy_extra.py").touch()
-
-    monkeypatch.syspath_prepend(tmp_path)
-    shell.pip = pip
+    shell.pip = lambda arguments: held.extend(Path(arguments[2]).read_text().splitlines())
     shell.answer(True)
-    gathering.click("gather.apply")
-    gathering.click("gather.apply")
-    assert [call[:2] for call in shell.pip_calls] == [["toy-extra>=2", "--constraint"]]
+    probed(shell, toy).click("installGpu")
     assert {f"numpy=={np.__version__}", f"scipy=={scipy.__version__}"} < set(held)
     assert {line.partition("==")[0].lower() for line in held} == {"numpy", "scipy", "vtk", "simpleitk"}
-    assert gathering.figures("gather")["Names"] == "Femur"
 
 
-def test_a_failed_install_is_one_sentence_and_keeps_what_the_user_did_meanwhile(shell, gathering):
+def test_a_failed_install_is_one_sentence_and_keeps_what_the_user_did_meanwhile(shell, machine, toy):
     def pip(arguments):
         add_model(slicer.mrmlScene, PolyMesh(np.eye(3)), "Mine")
         raise subprocess.CalledProcessError(1, arguments)
 
     shell.pip = pip
     shell.answer(True)
-    gathering.click("gather.apply")
-    assert gathering.message("gather").startswith("toy-extra>=2 could not be installed: check the network")
+    probed(shell, toy).click("installGpu")
+    assert toy.message("panel").startswith(f"{CUPY} could not be installed: check the network")
     assert slicer.mrmlScene.GetFirstNodeByName("Mine")
-
-
-def test_closing_the_scene_during_an_install_stops_the_job(shell, gathering):
-    shell.pip = lambda _: slicer.mrmlScene.Clear(False)
-    shell.answer(True)
-    gathering.click("gather.apply")
-    assert gathering.message("gather") == "Stopped, because the scene was closed."
 
 
 def test_the_gpu_button_asks_and_installs_the_drivers_cupy(shell, machine, toy):

@@ -51,7 +51,7 @@ def test_load_reads_in_the_background_and_can_be_cancelled(shell, toy, tmp_path,
     assert readers and threading.main_thread() not in readers
 
 
-def test_a_training_folder_is_read_in_the_background_and_cancel_stops_the_reading(toy, toy_extra, tmp_path, readers):
+def test_a_training_folder_is_read_in_the_background_and_cancel_stops_the_reading(toy, tmp_path, readers):
     for index in range(4):
         write_polymesh(tmp_path / f"{index}.ply", PolyMesh(np.eye(3)))
     toy.set("gather.shapes.folder", tmp_path)
@@ -91,7 +91,7 @@ def test_a_loaded_segmentation_offers_each_segment_by_name(shell, toy, tmp_path)
         assert mask[slices, 2:6, 2:6].all() and mask.sum() == 16 * (slices.stop - slices.start)
 
 
-def test_a_training_folder_gives_the_named_segment_of_each_file(shell, toy, toy_extra, tmp_path):
+def test_a_training_folder_gives_the_named_segment_of_each_file(shell, toy, tmp_path):
     save_segmentation(tmp_path / "one.seg.nrrd")
     toy.set("gather.shapes.folder", tmp_path)
     toy.set("gather.shapes.segment", "Spleen")

@@ -10,7 +10,7 @@ import slicer
 from anatomykit.report import Report
 from anatomykit.scene.nodes import Node, nodes_in
 from anatomykit.scene.views import is_drawn_in_3d, present
-from anatomykit.ui import packages, widgets
+from anatomykit.ui import widgets
 from anatomykit.ui.activity import Activity
 from anatomykit.ui.choices import Choices
 from anatomykit.ui.fields import Field
@@ -199,7 +199,6 @@ class JobForm:
             self._set_result(answer)
 
     def _run(self) -> Report:
-        packages.require(self.job.packages)
         self._activity.check()  # The scene may have changed during an install.
         inputs = self.inputs()
         result = getattr(self._logic, self.job.verb)(**inputs, **self.settings())

@@ -1,7 +1,7 @@
 """How a Widget describes its jobs to the toolkit."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from anatomykit.scene.examples import Shot
@@ -37,7 +37,7 @@ class Job:
     """A method of the Logic, by name, with all that its form needs.
 
     `shot` says how to show a result, given it and the inputs. The inputs named in `covers` lie where the result does,
-    and are hidden when it appears. `packages` maps each import that Slicer lacks to what pip calls it.
+    and are hidden when it appears.
     """
 
     verb: str
@@ -46,5 +46,4 @@ class Job:
     settings: type[JobSettings]
     shot: Callable[[Any, Mapping[str, Any]], Shot]
     covers: tuple[str, ...] = ()
-    packages: Mapping[str, str] = field(default_factory=dict)
     collapsed: bool = False

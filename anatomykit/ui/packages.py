@@ -2,10 +2,9 @@
 
 import importlib
 import importlib.metadata
-import importlib.util
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import slicer
@@ -14,13 +13,6 @@ from anatomykit.errors import Cancelled, InputError
 from anatomykit.scene.nodes import users_turn
 
 _HELD = ("numpy", "scipy", "vtk", "SimpleITK")
-
-
-def require(packages: Mapping[str, str]) -> None:
-    """Install the packages, given as import name to requirement, that cannot be imported."""
-    missing = [requirement for name, requirement in packages.items() if importlib.util.find_spec(name) is None]
-    if missing:
-        install(missing, "This step needs")
 
 
 def install(requirements: Sequence[str], reason: str) -> None:

@@ -8,7 +8,7 @@ from vtkmodules.vtkCommonCore import vtkCommand
 
 from anatomykit.scene.nodes import is_a, nodes_in
 from anatomykit.scene.views import present, shot_of
-from anatomykit.ui import packages, widgets
+from anatomykit.ui import widgets
 from anatomykit.ui.activity import Activity
 from anatomykit.ui.choices import Choices
 from anatomykit.ui.device import DeviceRow
@@ -57,7 +57,6 @@ class Panel:
         form = next(iter(self.forms.values()))
 
         def load() -> None:
-            packages.require(form.job.packages)
             inputs = self.logic.loadExample()
             form.choose({**{name: None for name, item in form.selectors.items() if not item.declared.many}, **inputs})
             present(slicer.mrmlScene, shot_of(nodes_in(inputs)))

@@ -83,7 +83,6 @@ JOBS = (
         inputs=(Input("shapes", "Shapes", "What to gather.", MODELS + LABELS, many=True),),
         settings=JobSettings,
         shot=lambda *_: Shot(),
-        packages={"toy_extra": "toy-extra>=2"},
         collapsed=True,
     ),
     Job(
