@@ -1,6 +1,7 @@
 """Job settings, declared once. Panels, parameter nodes, flags and the docs' tables are made from these declarations."""
 
 import dataclasses
+import functools
 import math
 import numbers
 import typing
@@ -97,9 +98,10 @@ class JobSettings:
         return cls(**values)
 
     @classmethod
-    def declarations(cls) -> list[Setting]:
+    @functools.cache
+    def declarations(cls) -> tuple[Setting, ...]:
         hints = typing.get_type_hints(cls)
-        return [_declaration(field, hints[field.name]) for field in dataclasses.fields(cls)]
+        return tuple(_declaration(field, hints[field.name]) for field in dataclasses.fields(cls))
 
 
 def _declaration(field: dataclasses.Field[Any], hint: Any) -> Setting:

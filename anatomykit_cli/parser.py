@@ -1,6 +1,7 @@
 """The argument parser, made from the commands' and the settings' declarations."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+@functools.cache
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="anatomykit", description="Patient anatomy from scans and probe points.")
     parser.add_argument("--version", action="version", version=f"anatomykit {__version__}")

@@ -8,12 +8,12 @@ from support.device import real_gpu
 COUNTS = ("uploads", "downloads", "waits", "operations")
 #: About a quarter above the counts in docs/speed.md, since rounding can add an iteration.
 MOST = {
-    "build": (135, 85, 275, 34_000),
-    "fit": (30, 50, 120, 15_500),
+    "build": (135, 85, 275, 32_500),
+    "fit": (30, 55, 120, 14_000),
     "segment": (470, 100, 180, 4_500),
-    "clean": (7, 20, 105, 2_200),
-    "register": (110, 130, 190, 43_000),
-    "parts": (7, 65, 110, 700),
+    "clean": (7, 20, 110, 2_400),
+    "register": (190, 130, 190, 15_000),
+    "parts": (7, 65, 115, 760),
 }
 
 

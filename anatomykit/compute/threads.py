@@ -5,7 +5,7 @@ import contextvars
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -29,10 +29,12 @@ def limit_cores(count: int) -> None:
     _share.set(count)
 
 
-def single_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    """Keep BLAS to one thread, which is faster for many small solves and inside worker threads."""
+@contextlib.contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, which is faster for many small solves and inside worker threads. Also a decorator."""
     libraries = _threaded_libraries(len(sys.modules))
-    return contextlib.nullcontext() if libraries is None else libraries.limit(limits=1, user_api="blas")
+    with contextlib.nullcontext() if libraries is None else libraries.limit(limits=1, user_api="blas"):
+        yield
 
 
 @functools.lru_cache(maxsize=1)

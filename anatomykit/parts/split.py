@@ -6,6 +6,7 @@ from anatomykit.compute.arrays import Array, download, host_stage, namespace, up
 from anatomykit.compute.groups import argmin_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import single_blas_thread
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
@@ -48,6 +49,7 @@ class Split(Report):
     groundwork: Groundwork
 
 
+@single_blas_thread()
 def split_mesh(
     mesh: Mesh, polygons: Array | None, seeds: PointCloud | None, settings: SplitSettings, progress: Progress = SILENT
 ) -> Split:
@@ -71,6 +73,7 @@ def split_mesh(
     return split_again(Groundwork(body, polygons, patches, placed, proposed), settings, progress.part(0.65, 1))
 
 
+@single_blas_thread()
 def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progress = SILENT) -> Split:
     """The split that these settings give, which may differ from the groundwork's in all but the method."""
     body, surface, patches = groundwork.body, groundwork.body.surface, groundwork.patches
