@@ -38,5 +38,5 @@ def print_report(report: Report, *, as_json: bool) -> None:
     width = max(len(label) for label, _ in rows)
     for label, value in rows:
         # Redirected output on Windows has a code page that lacks most of the world's names.
-        encoding = sys.stdout.encoding or "utf-8"
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         print(f"{label.ljust(width)}  {value}".encode(encoding, "backslashreplace").decode(encoding))
