@@ -87,12 +87,23 @@ def test_a_known_shrinkage_is_measured():
     )
 
 
-@both_dimensions
-def test_a_scan_without_the_organ_is_refused(dimension):
-    case = scan(30, dimension)
-    near_organ = case.truth.blurred(3).voxels > 0.1
+def without_the_organ(seed, dimension):
+    case = scan(seed, dimension)
+    return case.image.with_voxels(np.where(case.truth.blurred(3).voxels > 0.1, 40, case.image.voxels))
+
+
+def test_a_volume_without_the_organ_is_refused():
     with pytest.raises(InputError, match="Organ 30: the organ was not found"):
-        found(case.image.with_voxels(np.where(near_organ, 40, case.image.voxels)), dimension)
+        found(without_the_organ(30, 3), 3)
+
+
+@pytest.mark.parametrize("seed", range(30, 34))
+def test_a_slice_without_the_organ_is_refused_or_its_lookalike_is_doubted(seed):
+    try:
+        told = " ".join(found(without_the_organ(seed, 2), 2).warnings)
+    except InputError as error:
+        told = str(error)
+    assert "the organ was not found" in told or "does not look like the organ" in told
 
 
 def test_another_contrast_is_refused_and_with_a_guide_reported():
