@@ -6,7 +6,8 @@
 
 Inside the block, `import cupy` gives the stand-in, which is also `device.xp`. It refuses what CuPy refuses, and fails
 the test on a download of more than `small` elements outside the listed host stages, or if one of them is never entered.
-`device` counts `uploads`, `downloads`, `uploaded_bytes`, `downloaded_bytes`, `waits` and `operations`.
+`device` counts `uploads`, `downloads`, `uploaded_bytes`, `downloaded_bytes`, `waits` and `operations`. A view is no
+operation, and a fused formula is one.
 
 Where a GPU promises less than NumPy does, the stand-in differs on purpose: eigenvectors and singular vectors have the
 other sign, and of several values assigned to one index the first stays.

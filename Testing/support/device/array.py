@@ -77,8 +77,11 @@ class DeviceArray:
         return self // divisor, self % divisor
 
     def __getitem__(self, index):
-        current().operations += 1
-        return to_device(self._host[host_index(index)])
+        index = host_index(index)
+        parts = index if isinstance(index, tuple) else (index,)
+        # Anything else gives a view, for which nothing is launched.
+        current().operations += any(isinstance(part, list | np.ndarray) for part in parts)
+        return to_device(self._host[index])
 
     def __setitem__(self, index, value):
         current().operations += 1

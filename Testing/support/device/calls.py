@@ -28,7 +28,6 @@ def strict_function(module, name, real, twin):
         if reason := limits.refusal(module, name, given):
             raise TypeError(f"{title} {reason}")
         device = current()
-        device.operations += 1
         device.waits += name in limits.WAITING or (name == "where" and len(given) == 1)
         if name == "argsort" and len(arguments) < 3:
             keywords["kind"] = "stable"
@@ -37,6 +36,7 @@ def strict_function(module, name, real, twin):
                 result = twin(*to_host(arguments), **{key: to_host(value) for key, value in keywords.items()})
         except np.linalg.LinAlgError as error:
             pytest.fail(f"{title}: {error}; CuPy would give NaN here, and no error to catch")
+        device.operations += not _is_view(result, to_host(arguments[0]) if arguments else None)
         return to_device(_as_cupy_may_answer(name, result))
 
     return call
@@ -104,6 +104,10 @@ def to_host(value):
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(to_host(part) for part in value)
     return getattr(value, "_host", value)
+
+
+def _is_view(result, source):
+    return isinstance(result, np.ndarray) and isinstance(source, np.ndarray) and np.may_share_memory(result, source)
 
 
 def _leaves(value):

@@ -11,7 +11,9 @@ _open = []
 
 @dataclass
 class Device:
-    """The counts of one `with` block. `launches` holds each interpreted kernel with its arguments."""
+    """The counts of one `with` block. `launches` holds each interpreted kernel with its arguments, and
+    `fused` the C++ of each fused formula.
+    """
 
     xp: object
     host_stages: frozenset = frozenset()
@@ -24,6 +26,7 @@ class Device:
     operations: int = 0
     entered_stages: set = field(default_factory=set)
     launches: list = field(default_factory=list, repr=False)
+    fused: set = field(default_factory=set, repr=False)
 
     def __enter__(self):
         _open.append(self)

@@ -12,6 +12,7 @@ import pytest
 from support.device import kernels
 from support.device.array import DeviceArray, to_device
 from support.device.calls import StrictUfunc, strict_function, strict_upload
+from support.device.fusion import strict_fuse
 from support.device.sparse import strict_sparse
 
 _TWIN_OF = {
@@ -45,6 +46,7 @@ def standin_modules():
         ndarray=DeviceArray,
         asnumpy=lambda values: values.get() if isinstance(values, DeviceArray) else np.asarray(values),
         matmul=StrictUfunc(np.matmul),
+        fuse=strict_fuse(real),
     )
     for name, method in vars(np.ndarray).items():
         is_new = not name.startswith("_") and not hasattr(DeviceArray, name)
