@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from anatomykit.cleaning import sites
 from anatomykit.cleaning.clean import clean
-from anatomykit.cleaning.neighbourhoods import fit_planes
+from anatomykit.cleaning.planes import fit_planes
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.scoring import outlier_scores
 from anatomykit.cleaning.settings import CleanSettings
@@ -46,7 +46,7 @@ def fates(body, *others):
 def test_a_fitted_plane_is_the_one_that_lapack_finds(seed):
     random = np.random.default_rng(seed)
     offsets = Rotation.from_rotvec(random.normal(size=3)).apply(random.normal(size=(17, 3)) * (3, 2, 0.3))
-    planes = fit_planes(offsets[None].astype(np.float32), np.float32([10]))
+    planes = fit_planes(offsets.T[..., None].astype(np.float32), np.float32([10]))
     variances, axes = np.linalg.eigh(np.cov(offsets.T, bias=True))
     assert abs(planes.normals[0] @ axes[:, 0]) == pytest.approx(1, abs=1e-4)
     assert_allclose(planes.roughness[0], variances[0] ** 0.5 / 10, rtol=0.01)

@@ -3,10 +3,11 @@
 from anatomykit.cleaning.assignment import assign_to_sites
 from anatomykit.cleaning.backdrop import doubt_backdrop
 from anatomykit.cleaning.bodies import LEAST_FRAGMENT, find_clusters
-from anatomykit.cleaning.findings import CERTAIN, Findings, any_of
+from anatomykit.cleaning.findings import Findings, any_of
 from anatomykit.cleaning.fragments import doubt_fragments
 from anatomykit.cleaning.fringes import doubt_fringes
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
+from anatomykit.cleaning.planes import vectors_at
 from anatomykit.cleaning.protrusions import doubt_protrusions
 from anatomykit.cleaning.reasons import Reason, is_near
 from anatomykit.cleaning.seams import unbroken_links
@@ -23,8 +24,8 @@ _TRUSTED = 0.3
 _PROTRUSION_VOTE, _FULL_VOTE = 0.1, 0.2
 
 
-def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) -> Findings:
-    """Findings for each point of the curve. `colours` are in the input's order."""
+def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) -> tuple[Findings, Array]:
+    """Findings, and the row of them for each point of the curve. `colours` are in the input's order."""
     xp = namespace(curve.points)
     progress("Measuring the spacing", 0)
     sites = choose_sites(curve)
@@ -37,18 +38,27 @@ def examine_adaptively(curve: Curve, colours: Array | None, progress: Progress) 
         shape_doubts=any_of(found.shape_doubts, found.shape_doubts[sponsors]),
         colour_doubts=any_of(found.colour_doubts, found.colour_doubts[sponsors]),
     ).packed()
-    specimen = around.points[found.shape_doubts <= 1]
     if sites.stride == 1:
-        found = found.at(curve.ranks)
+        rows, misfits = curve.ranks.copy(), xp.zeros(len(curve.ranks), dtype=xp.float32)
     else:
-        site, misfits = assign_to_sites(curve, colours, sites, around, found, progress.part(0.8, 1))
-        found, off = found.at(site), xp.flatnonzero(misfits > 1)
-        off = off[misfits[off] > found.shape_doubts[off]]
-        found.shape_doubts[off], found.shape_reasons[off] = misfits[off].clip(0, CERTAIN), Reason.SPARSE.value
-        found.pieces[off] = 3 * len(around) + off
-    rows = xp.flatnonzero(found.shape_doubts > 1)
-    found.shape_reasons[rows[~is_near(curve.points[rows], specimen)]] = Reason.FAR.value
-    return found
+        rows, misfits = assign_to_sites(curve, colours, sites, around, found, progress.part(0.8, 1))
+    # A point that goes for its shape needs a row of its own, for its own reason.
+    singles = xp.flatnonzero((misfits > 1) | (found.shape_doubts > 1).take(rows))
+    own = _off_surface(found.at(rows[singles]), misfits[singles], 3 * len(around))
+    specimen = vectors_at(around.points, xp.flatnonzero(found.shape_doubts <= 1))
+    reasons = xp.where(is_near(vectors_at(curve.points, singles), specimen), own.shape_reasons, Reason.FAR.value)
+    rows[singles] = len(around) + xp.arange(len(singles), dtype=xp.int32)
+    return found.followed_by(own._replace(shape_reasons=reasons).packed()), rows
+
+
+def _off_surface(found: Findings, misfits: Array, first_piece: int) -> Findings:
+    """The findings of points, where one that fits its site worse than the site is doubted is a stray."""
+    xp, is_off = namespace(misfits), misfits > found.shape_doubts
+    return found._replace(
+        shape_doubts=any_of(found.shape_doubts, misfits),
+        shape_reasons=xp.where(is_off, Reason.SPARSE.value, found.shape_reasons),
+        pieces=xp.where(is_off, first_piece + xp.arange(len(misfits)), found.pieces),
+    )
 
 
 def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Progress) -> tuple[Findings, Array, Array]:
@@ -68,9 +78,9 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
     doubts[loose], sponsors = doubt_strays(around, doubts <= 1, loose, clusters.is_haze)
     doubts[loose] /= reliefs[loose]
 
-    unbroken = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
+    links = unbroken_links(curve, sites, around, doubts <= 1, progress.part(0.3, 0.8))
     progress("Finding attached outliers", 0.8)
-    protruding, lumps = doubt_protrusions(around, doubts <= 1, unbroken, sizes, clusters.dirt)
+    protruding, lumps = doubt_protrusions(around, doubts <= 1, links, sizes, clusters.dirt)
     protruding = protruding / strokes.relief(lumps, clusters.dirt)
     reasons = xp.where(is_loose, Reason.SPARSE.value, Reason.DETACHED.value)
     reasons[protruding > doubts] = Reason.ATTACHED.value

@@ -1,10 +1,14 @@
 """From what was found at the sites to every point."""
 
-from anatomykit.cleaning.batches import in_batches
+from typing import Any
+
 from anatomykit.cleaning.findings import Findings
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import vectors_at
 from anatomykit.cleaning.sites import Curve, Sites
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import each_batch
+from anatomykit.compute.fusion import fused
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.vectors import dot, length
 
@@ -29,31 +33,43 @@ def assign_to_sites(
     xp = namespace(curve.points)
     is_kept = xp.maximum(found.shape_doubts, found.colour_doubts) <= 1
     is_settled = around.around(is_kept.astype(xp.float32)) == is_kept
-    site_colours = None if colours is None else colours[curve.order[sites.rows]]
+    site_colours = None if colours is None else colours[curve.order[sites.rows]].T.astype(xp.float32, order="C").T
     along = _ALONG * around.scales
     across = around.scales * xp.maximum(_ACROSS, _THICKNESSES * around.planes.roughness)
     # A clump of outliers has no plane for its points to be off.
     across = xp.where(is_settled & ~is_kept, along, across)
-    middles = around.points + around.planes.normals * dot(around.planes.centres, around.planes.normals)[:, None] / 2
+    normals = around.planes.normals.T
+    middles = around.points.T + normals * dot(around.planes.centres, normals.T) / 2
+    reaches = xp.concatenate([middles, normals / across, along[None]])
+    assigned, misfits = (xp.empty(len(curve.ranks), dtype=kind) for kind in (xp.int32, xp.float32))
 
-    def misfit(points: Array, site: Array) -> Array:
-        offsets = points - middles.take(site, axis=0)
-        heights = abs(dot(offsets, around.planes.normals.take(site, axis=0)))
-        return xp.maximum(heights / across.take(site), length(offsets) / along.take(site))
+    def assign_beside(batch: slice) -> Array:
+        ranks = curve.ranks[batch]
+        site = assigned[batch] = xp.minimum((ranks + sites.stride // 2) // sites.stride, len(around) - 1)
+        fits = misfits[batch] = _misfit(*curve.points[batch].T, *reaches.take(site, axis=1)) * (
+            site * sites.stride != ranks
+        )
+        return batch.start + xp.flatnonzero(((fits > _SNUG) | ~is_settled.take(site)) & (fits > 0))
 
-    def assign(batch: slice) -> tuple[Array, ...]:
-        points, ranks = curve.points[batch], curve.ranks[batch]
-        site = xp.minimum((ranks + sites.stride // 2) // sites.stride, len(around) - 1)
-        misfits = xp.where(ranks % sites.stride == 0, 0, misfit(points, site))
-        rows = xp.flatnonzero(((misfits > _SNUG) | ~is_settled.take(site)) & (misfits > 0))
-        near = sites.index.query(points[rows], _CANDIDATES)[1]
-        costs = fits = misfit(points[rows][:, None], near)
+    def search(batch: slice) -> None:
+        rows = unsure[batch]
+        points = vectors_at(curve.points, rows)
+        near = sites.index.query(points, _CANDIDATES)[1].T.copy()
+        costs = fits = _misfit(*points.T, *reaches.take(near, axis=1))
         if colours is not None and site_colours is not None:
-            own, theirs = colours[curve.order[batch][rows]].astype(xp.float32), site_colours.take(near, axis=0)
-            costs = fits + (fits > 1) * 10 + length(own[:, None] - theirs) / _COLOUR_STEP
-        best = xp.arange(len(rows)), costs.argmin(axis=1)
-        site[rows], misfits[rows] = near[best], fits[best]
-        return site, misfits
+            steps = length(vectors_at(site_colours, near) - colours[curve.order[rows]].astype(xp.float32)[:, None])
+            costs = fits + (fits > 1) * 10 + steps.T / _COLOUR_STEP
+        best = costs.argmin(axis=0), xp.arange(len(rows))
+        assigned[rows], misfits[rows] = near[best], fits[best]
 
-    site, misfits = in_batches(assign, curve.points, "Judging every point", progress)
-    return site, misfits
+    unsure = xp.concatenate(each_batch(assign_beside, curve.ranks, 3, "Judging every point", progress.part(0, 0.3)))
+    each_batch(search, unsure, 3 * _CANDIDATES, "Judging every point", progress.part(0.3, 1))
+    return assigned, misfits
+
+
+@fused
+def _misfit(xp: Any, x: Array, y: Array, z: Array, *reach: Array) -> Array:
+    """A site's `reach` is its middle, its normal divided by how far it reaches that way, and how far it reaches."""
+    middle_x, middle_y, middle_z, across_x, across_y, across_z, along = reach
+    x, y, z = x - middle_x, y - middle_y, z - middle_z
+    return xp.maximum(xp.abs(x * across_x + y * across_y + z * across_z), xp.sqrt(x * x + y * y + z * z) / along)

@@ -1,7 +1,8 @@
 """Stage 3: doubt attached regions that have the outliers' colour and do not lie in the surface."""
 
 from anatomykit.cleaning.findings import all_of, any_of
-from anatomykit.cleaning.neighbourhoods import VOLUMETRIC, Neighbourhoods
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import VOLUMETRIC
 from anatomykit.cleaning.protrusions import stance_on
 from anatomykit.compute.arrays import Array, namespace, ndimage_for
 from anatomykit.compute.groups import count_by, mean_by, sum_by

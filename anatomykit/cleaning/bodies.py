@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from anatomykit.cleaning.batches import in_batches
-from anatomykit.cleaning.neighbourhoods import VOLUMETRIC, Neighbourhoods, planes_around
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import VOLUMETRIC, planes_around, vectors_at
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.groups import count_by, mean_by, sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.vectors import dot
@@ -50,7 +51,7 @@ def find_clusters(around: Neighbourhoods, in_stroke: Array) -> Clusters:
     is_haze = _haze(around)
     count, labels = around.clusters((around.radii < _LONELY * around.scales) & ~is_haze)
     sizes, radii = count_by(labels, count), mean_by(labels, around.radii, count)
-    offsets = around.points - mean_by(labels, around.points, count)[labels]
+    offsets = around.points - vectors_at(mean_by(labels, around.points, count), labels)
     extents = xp.sqrt(mean_by(labels, dot(offsets, offsets), count))
     rough = mean_by(labels, roughness, count)
 
@@ -76,15 +77,15 @@ def _haze(around: Neighbourhoods) -> Array:
     is_sparse = around.radii > _SPARSE * around.usual_radius
     rows = xp.flatnonzero(is_sparse)
     if len(rows) > _WIDE_VIEW:
-        sparse = NeighbourIndex(around.points[rows])
+        sparse = NeighbourIndex(vectors_at(around.points, rows))
 
         def view(batch: slice) -> tuple[Array, ...]:
-            _, near, _, planes = planes_around(sparse, sparse.points[batch], _WIDE_VIEW)
+            near, _, planes = planes_around(sparse, sparse.points[batch], _WIDE_VIEW)
             return near, planes.roughness
 
-        near, filling = in_batches(view, rows)
+        near, filling = in_batches(view, rows, _WIDE_VIEW)
         for _ in range(3):
-            filling = filling.take(near).mean(axis=1)
+            filling = filling.take(near).mean(axis=0)
         # A scan's sparse sites are mostly of one kind, so the majority has half the say.
         is_sparse[rows] = (filling + xp.median(filling)) / 2 > _FILLING
     is_haze = is_sparse & (around.around(around.planes.roughness) > _FLAT)

@@ -10,6 +10,7 @@ from anatomykit.cleaning.guidance import Guidance, deselected, marked
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.groups import count_by, sum_by
 from anatomykit.report import Report
 
@@ -25,26 +26,27 @@ class Cleaning(Report):
 
     @property
     def kept(self) -> Array:
-        return self.reasons == Reason.KEPT
+        return self.reasons == Reason.KEPT.value
 
 
 def decide(points: Array, examination: Examination, guidance: Guidance, settings: CleanSettings) -> Cleaning:
-    found = examination.findings
+    found, rows = examination.findings, examination.rows
     is_missing = found.shape_reasons == Reason.NOT_FINITE
-    reasons = np.where(
+    verdicts = np.where(
         (found.shape_doubts * settings.strength > 1) | is_missing, found.shape_reasons, Reason.KEPT.value
     )
     if settings.use_colour:
-        reasons[(found.colour_doubts * settings.strength > 1) & (reasons == Reason.KEPT)] = Reason.COLOUR
-    kept, warnings = reasons == Reason.KEPT, list(examination.warnings)
-    if (removed := 1 - np.count_nonzero(kept) / np.count_nonzero(~is_missing)) > _PLAUSIBLE_OUTLIERS:
+        verdicts[(found.colour_doubts * settings.strength > 1) & (verdicts == Reason.KEPT)] = Reason.COLOUR
+    reasons, bodies = in_batches(lambda batch: (verdicts.take(rows[batch]), found.bodies.take(rows[batch])), rows, 1)
+    kept, warnings = reasons == Reason.KEPT.value, list(examination.warnings)
+    if (removed := 1 - np.count_nonzero(kept) / np.count_nonzero(rows >= 0)) > _PLAUSIBLE_OUTLIERS:
         warnings.append(f"{removed:.0%} of the points were removed, so look among them for true surface.")
-    reasons[deselected(points, kept, found.bodies, guidance, settings)] = Reason.DESELECTED
+    reasons[deselected(points, kept, bodies, guidance, settings)] = Reason.DESELECTED
     if len(guidance.keep_marks) or len(guidance.remove_marks):
-        to_keep, to_remove = marked(points, kept, found, guidance, settings.mark_radius)
+        to_keep, to_remove = marked(points, kept, found.at(rows), guidance, settings.mark_radius)
         reasons[to_remove & kept] = Reason.DESELECTED
         reasons[to_keep] = Reason.KEPT
-    figures = {**_counts(reasons), "bodies": _bodies(points, (found.bodies + 1) * (reasons == Reason.KEPT))}
+    figures = {**_counts(reasons), "bodies": _bodies(points, (bodies + 1) * (reasons == Reason.KEPT.value))}
     return Cleaning(reasons=reasons, figures=figures, warnings=tuple(warnings), device=examination.device)
 
 

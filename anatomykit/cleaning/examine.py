@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from anatomykit.cleaning.adaptive import examine_adaptively
-from anatomykit.cleaning.batches import in_batches
 from anatomykit.cleaning.faces import follow_faces
 from anatomykit.cleaning.findings import Findings
-from anatomykit.cleaning.neighbourhoods import NEIGHBOURS
+from anatomykit.cleaning.planes import NEIGHBOURS
 from anatomykit.cleaning.published.stages import examine_as_published
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.cleaning.sites import along_curve
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import each_batch
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
@@ -20,9 +20,10 @@ from anatomykit.report import Report
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Examination(Report):
-    """`findings` has a row for each input point. One that is not finite has that as its reason."""
+    """`rows` gives each input point's row of the `findings`. The last is for those that are not finite."""
 
     findings: Findings
+    rows: Array
 
 
 def examine(cloud: PointCloud, links: Array, settings: CleanSettings, progress: Progress = SILENT) -> Examination:
@@ -37,27 +38,33 @@ def examine(cloud: PointCloud, links: Array, settings: CleanSettings, progress: 
     if len(points) == 0:
         raise InputError("it has no point with finite coordinates", cloud.name)
     curve = along_curve(points, progress.part(0, 0.1))
-    places = xp.full(len(cloud.points), -1, dtype=xp.int32)
-    places[curve.order if finite is None else finite[curve.order]] = xp.arange(len(points), dtype=xp.int32)
+    order, rows = curve.order if finite is None else finite[curve.order], curve.ranks
 
     warnings: tuple[str, ...] = ()
     if curve.cell_count <= NEIGHBOURS:
-        found = Findings(*xp.zeros((5, len(points)))).packed()
+        found = Findings(*xp.zeros((5, curve.cell_count))).packed()
         warnings = (f"Outliers cannot be told among {NEIGHBOURS} distinct points or fewer, so none was looked for.",)
     elif settings.method == "published":
         found, warnings = examine_as_published(curve, colours, settings, progress.part(0.1, 0.95))
     else:
-        found = examine_adaptively(curve, colours, progress.part(0.1, 0.9))
+        found, rows = examine_adaptively(curve, colours, progress.part(0.1, 0.9))
         if len(links):
             progress("Following faces", 0.9)
-            links = places[links]
-            found = follow_faces(curve, links[(links[:, 0] >= 0) & (links[:, 1] >= 0)], found)
-    found = _in_input_order(found, places, progress.part(0.95, 1))
-    if finite is not None:
-        found.shape_reasons[places < 0] = Reason.NOT_FINITE.value
+            along = xp.arange(len(points), dtype=xp.int32)
+            links = _in_input_order(along, order, cloud, SILENT)[links]
+            found, rows = follow_faces(curve, links[(links[:, 0] >= 0) & (links[:, 1] >= 0)], found.at(rows)), along
+    missing = Findings(*xp.zeros((5, 1)))._replace(shape_reasons=xp.full(1, Reason.NOT_FINITE.value)).packed()
+    rows = _in_input_order(rows, order, cloud, progress.part(0.95, 1))
     progress("Counting", 1)
-    return Examination(findings=found, warnings=warnings)
+    return Examination(findings=found.followed_by(missing), rows=rows, warnings=warnings)
 
 
-def _in_input_order(found: Findings, places: Array, progress: Progress) -> Findings:
-    return Findings(*in_batches(lambda batch: found.at(places[batch]), places, "Counting", progress))
+def _in_input_order(values: Array, order: Array, cloud: PointCloud, progress: Progress) -> Array:
+    """From a value for each point of the curve to one for each of the cloud's, with -1 where it is not finite."""
+    placed = namespace(values).full(len(cloud.points), -1, dtype=values.dtype)
+
+    def place(batch: slice) -> None:
+        placed[order[batch]] = values[batch]
+
+    each_batch(place, order, 1, "Counting", progress)
+    return placed

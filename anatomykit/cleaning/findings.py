@@ -10,7 +10,7 @@ CERTAIN = 1e6
 
 
 class Findings(NamedTuple):
-    """A row for each point. A doubt over 1 removes it at the default strength.
+    """A row for each point, or for points that share them. A doubt over 1 removes it at the default strength.
 
     `shape_reasons` say what the shape's doubt is about. `bodies` number the specimen that a point is or would be part
     of, and `pieces` the cluster, protrusion or coloured region that it shares its fate with.
@@ -24,6 +24,9 @@ class Findings(NamedTuple):
 
     def at(self, rows: Array) -> "Findings":
         return Findings(*(values.take(rows) for values in self))
+
+    def followed_by(self, others: "Findings") -> "Findings":
+        return Findings(*(namespace(self.bodies).concatenate(pair) for pair in zip(self, others, strict=True)))
 
     def packed(self) -> "Findings":
         types = "float32", "float32", "int8", "int32", "int32"

@@ -2,7 +2,8 @@
 
 from anatomykit.cleaning.bodies import LEAST_FRAGMENT, Clusters
 from anatomykit.cleaning.findings import all_of, any_of
-from anatomykit.cleaning.neighbourhoods import TINY, VOLUMETRIC, Neighbourhoods
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import TINY, VOLUMETRIC, vectors_at
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import argmin_by, mean_by, min_by
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -43,7 +44,7 @@ class _Nearest:
         xp = namespace(members)
         rows = xp.flatnonzero(members)
         if len(rows):
-            gaps, nearest = NeighbourIndex(self._points[rows]).nearest(self._probes, slack=0.03)
+            gaps, nearest = NeighbourIndex(vectors_at(self._points, rows)).nearest(self._probes, slack=0.03)
             self.rows = xp.where(gaps < self.gaps, rows[nearest], self.rows)
             self.gaps = xp.minimum(gaps, self.gaps)
 

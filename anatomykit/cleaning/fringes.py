@@ -1,10 +1,11 @@
 """Doubt a rim that has taken on the colour of what lay behind it, as stereo matching makes outlines do."""
 
 from anatomykit.cleaning.backdrop import colour_density
-from anatomykit.cleaning.batches import in_batches
 from anatomykit.cleaning.findings import all_of
-from anatomykit.cleaning.neighbourhoods import TINY, Neighbourhoods
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import TINY, vectors_at
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.vectors import length
 
@@ -76,7 +77,7 @@ def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
     is_near, depths = xp.zeros(len(kept), dtype=bool), xp.full(len(kept), xp.inf)
     is_near[rim] = True
     for _ in range(4):
-        is_near[around.rows[is_near]] = True
+        around.grow(is_near)
     rows = xp.flatnonzero(is_near & kept)
     depths[rows] = NeighbourIndex(around.points[rim]).nearest(around.points[rows])[0] / around.scales[rows]
     return depths
@@ -85,7 +86,7 @@ def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
 def _contrast(around: Neighbourhoods, colours: Array, rows: Array, references: Array) -> Array:
     """How far the colour of each of the `rows` is from the most similar of the `references` nearest to it."""
     xp, points = namespace(rows), around.points
-    index = NeighbourIndex(points[references])
+    index = NeighbourIndex(vectors_at(points, references))
     levels = colours.astype(xp.float32)
 
     def compare(batch: slice) -> tuple[Array, ...]:
@@ -93,4 +94,4 @@ def _contrast(around: Neighbourhoods, colours: Array, rows: Array, references: A
         steps = length(levels.take(references[nearest], axis=0) - levels[rows[batch]][:, None]).min(axis=1)
         return (steps / _CONTRAST * (gaps[:, 0] < _FARTHEST * around.scales[rows[batch]]),)
 
-    return in_batches(compare, rows)[0]
+    return in_batches(compare, rows, 3 * _REFERENCES)[0]

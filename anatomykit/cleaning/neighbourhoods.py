@@ -4,73 +4,37 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from anatomykit.cleaning.batches import in_batches
+from anatomykit.cleaning.planes import NEIGHBOURS, Planes, planes_of, vectors_at
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import each_batch
 from anatomykit.compute.graphs import connected_components
 from anatomykit.compute.groups import mean_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
-from anatomykit.geometry.vectors import dot, length, unit
+from anatomykit.geometry.vectors import dot, length
 
-#: The points in a neighbourhood, besides its centre.
-NEIGHBOURS = 16
-#: Roughness is 0.3 in a ball of points. From here up, a neighbourhood is more ball than sheet.
-VOLUMETRIC = 0.2
-#: A neighbourhood of less breadth than this is a line.
-LINE_LIKE = 0.11
-#: Guards divisions by lengths and shares that can be exactly 0.
-TINY = 1e-6
 #: `inward` is about 0.5 long on a straight edge. The rim starts between these, higher where sampling is irregular.
 _RIM_LIMITS = 0.42, 0.5
 
 
-class Planes(NamedTuple):
-    """Planes fitted to neighbourhoods. `centres` are offsets, and `roughness` is the RMS height over the radius.
+class Links(NamedTuple):
+    """Pairs of sites, the lower row first."""
 
-    `breadth` is 0.25 for a disc of points and 0 for a line.
-    """
+    first: Array
+    second: Array
 
-    centres: Array
-    normals: Array
-    roughness: Array
-    breadth: Array
-
-
-def fit_planes(offsets: Array, radii: Array) -> Planes:
-    """The least-squares plane through each set of `offsets`, (n, k, 3), none longer than its radius."""
-    xp, count = namespace(offsets), offsets.shape[1]
-    scaled = offsets / radii[:, None, None]
-    centres = xp.full(count, 1 / count, dtype=scaled.dtype) @ scaled
-    spread = scaled.transpose(0, 2, 1) @ scaled / count - centres[:, :, None] * centres[:, None]
-    spread += TINY * xp.eye(3, dtype=spread.dtype)
-    # The normal is the adjugate's leading eigenvector, which squaring finds several times faster than `eigh`.
-    power = xp.cross(xp.roll(spread, -1, axis=1), xp.roll(spread, -2, axis=1))
-    breadth = _trace(power) / _trace(spread) ** 2
-    for _ in range(3):
-        power /= xp.maximum(xp.abs(power).reshape(-1, 9).sum(axis=1), TINY**3)[:, None, None]
-        power = power @ power
-    normals = unit(power[xp.arange(len(power)), xp.einsum("nii->ni", power).argmax(axis=1)])
-    variance = dot(normals, xp.einsum("nij,nj->ni", spread, normals))
-    return Planes(centres * radii[:, None], normals, xp.sqrt(xp.maximum(variance, TINY)), breadth)
-
-
-def planes_around(index: NeighbourIndex, centres: Array, count: int = NEIGHBOURS) -> tuple[Array, Array, Array, Planes]:
-    """For points of the index: the distances, rows and offsets of their neighbourhoods, and the planes."""
-    xp = namespace(centres)
-    distances, rows = index.query(centres, min(count + 1, len(index.points)))
-    distances = xp.maximum(distances, TINY).astype(xp.float32)
-    offsets = index.points.take(rows, axis=0) - centres[:, None]
-    return distances, rows.astype(xp.int32), offsets, fit_planes(offsets, distances[:, -1])
+    def where(self, chosen: Array) -> "Links":
+        rows = namespace(chosen).flatnonzero(chosen)
+        return Links(self.first.take(rows), self.second.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """`rows`, `distances` and `heights` over the site's tangent plane are (n, NEIGHBOURS), nearest first."""
+    """`rows` and `distances` are (NEIGHBOURS, n), nearest first."""
 
     points: Array
     rows: Array
     distances: Array
-    heights: Array
     planes: Planes
 
     def __len__(self) -> int:
@@ -78,7 +42,7 @@ class Neighbourhoods:
 
     @cached_property
     def radii(self) -> Array:
-        return self.distances[:, -1].copy()
+        return self.distances.max(axis=0)
 
     @cached_property
     def scales(self) -> Array:
@@ -89,7 +53,7 @@ class Neighbourhoods:
     def inward(self) -> Array:
         """Along the surface, the way to the mass of nearby sites, in radii."""
         xp, centres, normals = namespace(self.points), self.planes.centres, self.planes.normals
-        drift = centres + xp.stack([self.around(centres[:, axis].copy()) for axis in range(3)], axis=1)
+        drift = centres + xp.stack([self.around(axis) for axis in centres.T]).T
         return (drift - normals * dot(drift, normals)[:, None]) / self.radii[:, None]
 
     @cached_property
@@ -102,49 +66,58 @@ class Neighbourhoods:
         return namespace(self.radii).median(self.radii)
 
     @cached_property
-    def heights_over_others(self) -> Array:
-        """Each site's height over the tangent plane of each of its neighbours."""
+    def mutual_links(self) -> Links:
+        return self.links(self.distances <= self.radii.take(self.rows))
 
-        def measure(batch: slice) -> tuple[Array, ...]:
-            offsets = self.points.take(self.rows[batch], axis=0) - self.points[batch][:, None]
-            products = offsets * self.planes.normals.take(self.rows[batch], axis=0)
-            return (abs(products[..., 0] + products[..., 1] + products[..., 2]),)
+    def links(self, chosen: Array) -> Links:
+        """Between each site and its later neighbours, where a mask like `rows` is true."""
+        xp = namespace(chosen)
+        places = xp.flatnonzero(chosen & (self.rows > xp.arange(len(self))))
+        return Links(places - places // len(self) * len(self), self.rows.ravel().take(places))
 
-        return in_batches(measure, self.points)[0]
+    def offsets(self, sites: Array, others: Array) -> Array:
+        """From the `others` to the `sites`, (..., 3). The two sets of rows broadcast together."""
+        return vectors_at(self.points, sites) - vectors_at(self.points, others)
+
+    def heights(self, sites: Array) -> Array:
+        """The height of each of these sites over the tangent plane of each of its neighbours."""
+        near = self.rows.take(sites, axis=1)
+        return abs(dot(self.offsets(sites[None], near), vectors_at(self.planes.normals, near))).T
 
     def around(self, values: Array) -> Array:
         """The mean of a value over each site's neighbours."""
-        return namespace(values).einsum("nk->n", values.take(self.rows)) / NEIGHBOURS
+        return values.take(self.rows).sum(axis=0) / NEIGHBOURS
+
+    def grow(self, members: Array) -> Array:
+        """Add the neighbours of a mask's sites to it."""
+        members[self.rows.take(namespace(members).flatnonzero(members), axis=1)] = True
+        return members
 
     def flatness(self, rows: Array, labels: Array, count: int) -> Array:
         """How well the normals of each group of `rows` agree: 1 on a plane, 1/2 round a tube, 1/3 round a ball."""
-        normals = self.planes.normals[rows]
+        normals = vectors_at(self.planes.normals, rows)
         products = mean_by(labels, (normals[:, :, None] * normals[:, None]).reshape(-1, 9), count)
         return dot(products, products)
 
-    def clusters(self, members: Array, linked: Array | None = None) -> tuple[int, Array]:
+    def clusters(self, members: Array, links: Links | None = None) -> tuple[int, Array]:
         """Count and label the clusters of a mask's sites, leaving every other site a cluster of its own.
 
-        Sites are joined where `linked`, (n, NEIGHBOURS), or by default where each is a neighbour of the other.
+        Sites are joined by `links`, or by default where each is a neighbour of the other.
         """
-        xp = namespace(members)
-        rows = xp.flatnonzero(members)
-        others = self.rows[rows]
-        joined = self.distances[rows] <= self.radii.take(others) if linked is None else linked[rows]
-        # A pair that is linked both ways needs only one edge.
-        edges = xp.flatnonzero(joined & members.take(others) & (others > rows[:, None]))
-        return connected_components(len(self), rows[edges // NEIGHBOURS], others.ravel()[edges])
+        links = self.mutual_links if links is None else links
+        return connected_components(len(self), *links.where(members.take(links.first) & members.take(links.second)))
 
 
 def find_neighbourhoods(index: NeighbourIndex, progress: Progress) -> Neighbourhoods:
-    def describe(batch: slice) -> tuple[Array, ...]:
-        distances, rows, offsets, planes = planes_around(index, index.points[batch])
-        heights = abs((offsets @ planes.normals[:, :, None])[:, 1:, 0])
-        return rows[:, 1:], distances[:, 1:], heights, *planes
+    xp, points = namespace(index.points), index.points
+    found = index.neighbourhoods(NEIGHBOURS + 1, "Finding neighbours", progress.part(0, 0.7))
+    rows, distances = (xp.empty(found.shape[::-1], dtype=kind) for kind in (xp.int64, xp.float32))
 
-    rows, distances, heights, *planes = in_batches(describe, index.points, "Fitting tangent planes", progress)
-    return Neighbourhoods(index.points, rows, distances, heights, Planes(*planes))
+    def describe(batch: slice) -> Planes:
+        rows[:, batch] = found[batch].T
+        distances[:, batch], planes = planes_of(points, points[batch], rows[:, batch])
+        return planes
 
-
-def _trace(matrices: Array) -> Array:
-    return matrices[:, 0, 0] + matrices[:, 1, 1] + matrices[:, 2, 2]
+    parts = each_batch(describe, points, NEIGHBOURS, "Fitting tangent planes", progress.part(0.7, 1))
+    planes = Planes(*(xp.concatenate([part.T for part in column], axis=-1).T for column in zip(*parts, strict=True)))
+    return Neighbourhoods(points, rows[1:], distances[1:], planes)

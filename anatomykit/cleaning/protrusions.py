@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from anatomykit.cleaning.findings import all_of, any_of
-from anatomykit.cleaning.neighbourhoods import LINE_LIKE, TINY, VOLUMETRIC, Neighbourhoods, planes_around
+from anatomykit.cleaning.neighbourhoods import Links, Neighbourhoods
+from anatomykit.cleaning.planes import LINE_LIKE, TINY, VOLUMETRIC, planes_around, vectors_at
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.groups import count_by, mean_by
 from anatomykit.compute.neighbours import NeighbourIndex
-from anatomykit.geometry.vectors import dot, unit
+from anatomykit.geometry.vectors import dot, length, unit
 
 #: In scales. Randomly placed sites of one surface hang together from 0.53, and at this nearly all do.
 _TIGHT = 0.62
@@ -34,24 +36,25 @@ class Stance(NamedTuple):
 def stance_on(around: Neighbourhoods, base: Array, rows: Array, labels: Array, count: int) -> Stance:
     """How the lumps stand on the sites of the mask `base`. `labels` gives the lump of each of the `rows`."""
     xp = namespace(rows)
-    index, points = NeighbourIndex(around.points[base]), around.points[rows]
+    index, points = NeighbourIndex(vectors_at(around.points, xp.flatnonzero(base))), around.points[rows]
     gaps, nearest = index.nearest(points, slack=0.03)
     feet, foot = xp.unique(nearest, return_inverse=True)
-    distances, _, _, planes = planes_around(index, index.points[feet])
+    _, distances, planes = planes_around(index, vectors_at(index.points, feet))
     sines = abs(dot(unit(points - index.points[nearest]), planes.normals[foot]))
-    measures = sines, gaps * sines / distances[foot, -1], planes.roughness[foot], distances[foot, -1]
-    return Stance(*(mean_by(labels, values, count) for values in measures))
+    radii = distances[-1][foot]
+    measures = xp.stack([sines, gaps * sines / radii, planes.roughness[foot], radii])
+    return Stance(*mean_by(labels, measures.T, count).T)
 
 
 def doubt_protrusions(
-    around: Neighbourhoods, kept: Array, unbroken: Array, cluster_sizes: Array, dirt: Array
+    around: Neighbourhoods, kept: Array, links: Links, cluster_sizes: Array, dirt: Array
 ) -> tuple[Array, Array]:
     """Each site's doubt and lump. `cluster_sizes` gives the size of each site's cluster.
 
-    `unbroken` is false for neighbours that are known to be apart. The less `dirt`, the likelier a lump is true.
+    `links` join the sites of a smooth surface. The less `dirt`, the likelier a lump is true.
     """
     xp, roughness = namespace(kept), around.planes.roughness
-    firm = _firm_surface(around, kept, smooth_links(around, kept) & unbroken, cluster_sizes)
+    firm = _firm_surface(around, kept, links, cluster_sizes)
     count, labels = around.clusters(_off_surface(around, kept & ~firm, firm, _flush(around, kept)))
     sizes = count_by(labels, count)
     rows = xp.flatnonzero(sizes[labels] >= _LEAST_SITES)
@@ -68,7 +71,7 @@ def doubt_protrusions(
     one_sided = mean(around.radii) / xp.maximum(0.5**0.5 * stance.base_radius, TINY)
     no_wire = mean(around.planes.breadth) / LINE_LIKE
     # At its foot a lump's normals are partly the base's, which would pass for a curl.
-    clear = rows[firm[around.rows[rows]].mean(axis=1) < 0.25]
+    clear = rows[firm.take(around.rows.take(rows, axis=1)).mean(axis=0) < 0.25]
     flatness = xp.where(count_by(labels[clear], count) > 0, around.flatness(clear, labels[clear], count), 1)
     no_limb = any_of(flatness / _TUBE, mean(roughness) / (1.25 * VOLUMETRIC))
     small = _LARGEST_SHARE * kept.sum() / xp.maximum(sizes, 1)
@@ -76,12 +79,17 @@ def doubt_protrusions(
     return all_of(upright, stance.height / _HEIGHT, no_plate, no_wire, no_limb, small)[labels], labels
 
 
-def smooth_links(around: Neighbourhoods, kept: Array) -> Array:
-    """Whether each site and neighbour are close together and lie in each other's tangent planes."""
-    xp = namespace(kept)
-    scales = xp.minimum(around.scales[:, None], around.scales.take(around.rows))
-    heights = xp.maximum(around.heights, around.heights_over_others)
-    return (around.distances < _TIGHT * scales) & (heights < _flush(around, kept) * scales)
+def smooth_links(around: Neighbourhoods, kept: Array) -> Links:
+    """Between sites that are close together and lie in each other's tangent planes."""
+    xp, flush, links = namespace(kept), _flush(around, kept), around.links(around.distances < _TIGHT * around.scales)
+
+    def test(batch: slice) -> tuple[Array, ...]:
+        ends = links.first[batch], links.second[batch]
+        offsets, scales = around.offsets(*ends), xp.minimum(*(around.scales.take(end) for end in ends))
+        heights = xp.maximum(*(abs(dot(offsets, vectors_at(around.planes.normals, end))) for end in ends))
+        return ((length(offsets) < _TIGHT * scales) & (heights < flush * scales),)
+
+    return links.where(*in_batches(test, links.first, 3))
 
 
 def _flush(around: Neighbourhoods, kept: Array) -> Array:
@@ -89,9 +97,9 @@ def _flush(around: Neighbourhoods, kept: Array) -> Array:
     return xp.maximum(_FLUSH, _THICKNESSES * xp.median(around.planes.roughness[kept]))
 
 
-def _firm_surface(around: Neighbourhoods, kept: Array, linked: Array, cluster_sizes: Array) -> Array:
+def _firm_surface(around: Neighbourhoods, kept: Array, links: Links, cluster_sizes: Array) -> Array:
     """The mask of sites in large pieces."""
-    count, labels = around.clusters(kept, linked)
+    count, labels = around.clusters(kept, links)
     sizes = count_by(labels, count)[labels]
     is_most_of_cluster = (sizes > _FIRM_OF_CLUSTER * cluster_sizes) & (sizes > _LEAST_SITES / 2)
     return kept & ((sizes > _FIRM_OF_ALL * kept.sum()) | is_most_of_cluster)
@@ -101,9 +109,9 @@ def _off_surface(around: Neighbourhoods, others: Array, firm: Array, flush: Arra
     """The mask of `others` that are not flush with any firm neighbour."""
     xp = namespace(firm)
     rows = xp.flatnonzero(others)
-    near = around.rows[rows]
-    scales = xp.minimum(around.scales[rows][:, None], around.scales[near])
-    is_flush = (around.heights_over_others[rows] < 1.2 * flush * scales) & (around.distances[rows] < scales)
+    near = around.rows.take(rows, axis=1)
+    scales = xp.minimum(around.scales[rows], around.scales.take(near))
+    is_flush = (around.heights(rows) < 1.2 * flush * scales) & (around.distances.take(rows, axis=1) < scales)
     is_off = xp.zeros(len(firm), dtype=bool)
-    is_off[rows] = ~(firm[near] & is_flush).any(axis=1)
+    is_off[rows] = ~(firm.take(near) & is_flush).any(axis=0)
     return is_off

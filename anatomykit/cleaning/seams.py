@@ -1,6 +1,7 @@
 """A closer look at the creases of a thinned cloud, where a gap may be too narrow for the sites to show."""
 
-from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
+from anatomykit.cleaning.neighbourhoods import Links, Neighbourhoods, find_neighbourhoods
+from anatomykit.cleaning.planes import vectors_at
 from anatomykit.cleaning.protrusions import smooth_links
 from anatomykit.cleaning.sites import Curve, Sites, is_surface
 from anatomykit.compute.arrays import Array, namespace
@@ -14,26 +15,22 @@ _MOST_CREASES = 0.05
 _LEAST_POINTS = 100
 
 
-def unbroken_links(curve: Curve, sites: Sites, around: Neighbourhoods, kept: Array, progress: Progress) -> Array:
-    """For each site and neighbour, false if both are by a crease and the cloud's own points do not join them."""
-    xp, roughness = namespace(kept), around.planes.roughness
-    unbroken = xp.ones(around.rows.shape, dtype=bool)
+def unbroken_links(curve: Curve, sites: Sites, around: Neighbourhoods, kept: Array, progress: Progress) -> Links:
+    """The smooth links, but for those between sites by a crease that the cloud's own points do not join."""
+    xp, roughness, links = namespace(kept), around.planes.roughness, smooth_links(around, kept)
     if sites.stride == 1:
-        return unbroken
+        return links
     usual, high = xp.quantile(roughness[kept], xp.asarray([0.5, 1 - _MOST_CREASES]))
-    is_near = kept & (roughness > xp.maximum(xp.maximum(_TIMES_USUAL * usual, high), _CREASE))
-    is_near[around.rows[is_near]] = True
-    near = xp.flatnonzero(is_near)
+    near = xp.flatnonzero(around.grow(kept & (roughness > xp.maximum(xp.maximum(_TIMES_USUAL * usual, high), _CREASE))))
     if len(near) * sites.stride < _LEAST_POINTS:
-        return unbroken
+        return links
     cells = (near[:, None] * sites.stride + xp.arange(sites.stride)).ravel()
     rows = xp.searchsorted(curve.ranks, cells[cells < curve.cell_count].astype(xp.int32))
-    index = NeighbourIndex(curve.points[rows])
+    index = NeighbourIndex(vectors_at(curve.points, rows))
     if not is_surface(index):
-        return unbroken
+        return links
     close_up, everything = find_neighbourhoods(index, progress), xp.ones(len(rows), dtype=bool)
     pieces = xp.full(len(kept), -1, dtype=xp.int32)
     pieces[near] = close_up.clusters(everything, smooth_links(close_up, everything))[1][:: sites.stride]
-    others = pieces[around.rows[near]]
-    unbroken[near] = (others < 0) | (others == pieces[near][:, None])
-    return unbroken
+    first, second = (pieces.take(ends) for ends in links)
+    return links.where((first == second) | (xp.minimum(first, second) < 0))

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from anatomykit.cleaning.batches import in_batches
-from anatomykit.cleaning.neighbourhoods import LINE_LIKE, VOLUMETRIC, planes_around
+from anatomykit.cleaning.planes import LINE_LIKE, VOLUMETRIC, planes_around, vectors_at
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
+from anatomykit.compute.batches import each_batch
+from anatomykit.compute.fusion import fused
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 
@@ -29,7 +31,7 @@ class Curve:
     """A cloud along a curve that visits the cells of a fine grid, so that near rows are near in space.
 
     `order` gives each point's row in the input, and `ranks` its cell's number along the curve. `points` are float32,
-    about the cloud's middle and in a unit of the grid's.
+    about the cloud's middle, in a unit of the grid's, and stored axis by axis.
     """
 
     order: Array
@@ -56,33 +58,53 @@ def along_curve(points: Array, progress: Progress) -> Curve:
     xp = namespace(points)
     with host_stage("grid size"):
         middle, cell = _middle_and_cell(download(even_sample(points)).astype(np.float64))
-    middle, spaced = xp.asarray(middle), xp.asarray(_spaced_bits())
+    middle, spaced = xp.asarray(middle[:, None] / cell), xp.asarray(_spaced_bits())
 
-    def place(batch: slice) -> tuple[Array, ...]:
-        cells = xp.clip(points[batch].astype(xp.float64, copy=False), -_HORIZON * cell, _HORIZON * cell) / cell
-        # The grid wraps round, so that a second specimen is ordered as well however far away it is.
-        wrapped = xp.floor(cells).astype(xp.int64) & (2**_BITS - 1)
-        bits = spaced.take(wrapped & 2047) | spaced.take(wrapped >> 11) << 33
-        keys = bits[:, 0] | bits[:, 1] << 1 | bits[:, 2] << 2
-        return keys, ((cells - middle / cell) / _FINENESS).astype(xp.float32)
+    def in_cells(some: Array) -> Array:
+        cells = some.T.astype(xp.float64, order="C").clip(-_HORIZON * cell, _HORIZON * cell)
+        cells *= 1 / cell
+        return cells
 
-    keys, local = in_batches(place, points, "Ordering the points", progress.part(0, 0.4))
-    progress("Ordering the points", 0.4)
+    def find_keys(batch: slice) -> None:
+        wrapped = _wrapped(in_cells(points[batch]))
+        keys[batch] = _interleaved(*spaced.take(wrapped & 2047), *spaced.take(wrapped >> 11))
+
+    keys = xp.empty(len(points), dtype=xp.int64)
+    each_batch(find_keys, points, 3, "Ordering the points", progress.part(0, 0.3))
+    progress("Ordering the points", 0.3)
     order = xp.argsort(keys)
+    ordered, ranks = xp.empty((3, len(points)), dtype=xp.float32), xp.zeros(len(points), dtype=xp.int32)
 
-    def gather(batch: slice) -> tuple[Array, ...]:
-        return keys.take(order[batch]), local.take(order[batch], axis=0)
+    def gather(batch: slice) -> None:
+        ordered[:, batch] = _about(in_cells(points.take(order[batch], axis=0)), middle)
+        with_next = keys.take(order[batch.start : batch.stop + 1])
+        ranks[1:][batch] = with_next[1:] != with_next[:-1]
 
-    ordered_keys, ordered = in_batches(gather, order, "Ordering the points", progress.part(0.7, 1))
-    ranks = xp.zeros(len(order), dtype=xp.int32)
-    ranks[1:] = xp.cumsum(ordered_keys[1:] != ordered_keys[:-1], dtype=xp.int32)
-    return Curve(order, ranks, ordered, int(ranks[-1]) + 1)
+    each_batch(gather, points, 3, "Ordering the points", progress.part(0.7, 1))
+    ranks = xp.cumsum(ranks, dtype=xp.int32)
+    return Curve(order, ranks, ordered.T, int(ranks[-1]) + 1)
+
+
+@fused
+def _wrapped(xp: Any, cells: Array) -> Array:
+    """The grid wraps round, so that a second specimen is ordered as well however far away it is."""
+    return xp.floor(cells).astype(xp.int64) & (2**_BITS - 1)
+
+
+@fused
+def _interleaved(_: Any, x: Array, y: Array, z: Array, high_x: Array, high_y: Array, high_z: Array) -> Array:
+    return x | y << 1 | z << 2 | (high_x | high_y << 1 | high_z << 2) << 33
+
+
+@fused
+def _about(_: Any, cells: Array, middle: Array) -> Array:
+    return (cells - middle) * (1 / _FINENESS)
 
 
 def sites_every(curve: Curve, stride: int, finest: NeighbourIndex | None = None) -> Sites:
     xp = namespace(curve.ranks)
     rows = xp.searchsorted(curve.ranks, xp.arange(0, curve.cell_count, stride, dtype=xp.int32))
-    index = NeighbourIndex(curve.points[rows])
+    index = NeighbourIndex(vectors_at(curve.points, rows))
     return Sites(rows, stride, index, finest or index)
 
 
@@ -97,8 +119,8 @@ def choose_sites(curve: Curve) -> Sites:
 
 
 def is_surface(index: NeighbourIndex) -> bool:
-    distances, _, _, planes = planes_around(index, even_sample(index.points))
-    is_spread = distances[:, 1] > _REPEAT * distances[:, -1]
+    _, distances, planes = planes_around(index, even_sample(index.points))
+    is_spread = distances[1] > _REPEAT * distances[-1]
     is_sheet = (planes.roughness < VOLUMETRIC) & (planes.breadth > LINE_LIKE)
     return bool((is_spread & is_sheet).mean(dtype=namespace(distances).float32) > 0.5)
 

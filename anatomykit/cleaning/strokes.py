@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from anatomykit.cleaning.batches import in_batches
-from anatomykit.cleaning.neighbourhoods import VOLUMETRIC, Neighbourhoods, planes_around
+from anatomykit.cleaning.neighbourhoods import Neighbourhoods
+from anatomykit.cleaning.planes import VOLUMETRIC, planes_around
 from anatomykit.cleaning.sites import Sites, even_sample
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.groups import mean_by
 
 #: A point is in a stroke if it and this many neighbours have less than this breadth.
@@ -32,11 +33,11 @@ def find_strokes(sites: Sites, around: Neighbourhoods) -> Strokes:
     xp, points = namespace(sites.rows), sites.index.points
 
     def measure(centres: Array) -> tuple[Array, Array]:
-        distances, _, _, planes = planes_around(sites.finest, centres, _RUN)
-        return planes.breadth < _STRAIGHT, distances[:, 1]
+        _, distances, planes = planes_around(sites.finest, centres, _RUN)
+        return planes.breadth < _STRAIGHT, distances[1]
 
     is_straight, steps = measure(even_sample(points))
     if is_straight.mean(dtype=xp.float32) < 0.5:
         return Strokes(*xp.zeros((2, len(points)), dtype=bool))
-    is_straight, gaps = in_batches(lambda batch: measure(points[batch]), points)
+    is_straight, gaps = in_batches(lambda batch: measure(points[batch]), points, 3 * _RUN)
     return Strokes(is_straight, (gaps < _STUB * xp.median(steps)) & (around.planes.roughness < VOLUMETRIC))

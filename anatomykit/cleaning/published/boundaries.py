@@ -2,7 +2,7 @@
 
 import math
 
-from anatomykit.cleaning.neighbourhoods import NEIGHBOURS
+from anatomykit.cleaning.planes import NEIGHBOURS
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress

@@ -1,0 +1,39 @@
+"""Work on many rows, in pieces that fit the processor's cache and leave time to cancel."""
+
+from collections.abc import Callable, Sequence
+
+from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import Answer, Item, core_count, map_on_cores
+
+#: Numbers that the widest array of a batch holds. Smaller batches would keep threads waiting for each other.
+HOST_BATCH = 1 << 17
+_DEVICE_BATCH = 1 << 25
+_BATCHES_PER_CORE = 8
+
+
+def map_with_progress(
+    work: Callable[[Item], Answer], items: Sequence[Item], like: object, stage: str, progress: Progress
+) -> list[Answer]:
+    together, answers = _BATCHES_PER_CORE * core_count(), []
+    for first in range(0, len(items), together):
+        progress(stage, first / len(items))
+        answers += map_on_cores(work, items[first : first + together], like)
+    return answers
+
+
+def each_batch(
+    work: Callable[[slice], Answer], rows: Array, width: int, stage: str = "", progress: Progress = SILENT
+) -> list[Answer]:
+    """`work` on equal slices that cover `rows`. `width` is how many numbers it handles at once for each row."""
+    count = len(rows) * width // (_DEVICE_BATCH if on_device(rows) else HOST_BATCH) + 1
+    batches = [slice(len(rows) * batch // count, len(rows) * (batch + 1) // count) for batch in range(count)]
+    return map_with_progress(work, batches, rows, stage, progress)
+
+
+def in_batches(
+    work: Callable[[slice], tuple[Array, ...]], rows: Array, width: int, stage: str = "", progress: Progress = SILENT
+) -> list[Array]:
+    """Each of the arrays that `work` gives in `each_batch`, joined along the last axis."""
+    parts = each_batch(work, rows, width, stage, progress)
+    return [namespace(rows).concatenate(column, axis=-1) for column in zip(*parts, strict=True)]
