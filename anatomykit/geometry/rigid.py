@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
-from anatomykit.geometry.vectors import length
+from anatomykit.compute.fusion import fused
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +66,19 @@ def rotations_by(turns: Array) -> Array:
     if turns.shape[-1] == 1:
         cosine, sine = xp.cos(turns), xp.sin(turns)
         return xp.concatenate([cosine, -sine, sine, cosine], axis=-1).reshape(*turns.shape[:-1], 2, 2)
-    x, y, z = (turns[..., axis] for axis in range(3))
-    zero = xp.zeros_like(x)
-    skew = xp.stack([zero, -z, y, z, zero, -x, -y, x, zero], axis=-1).reshape(*turns.shape[:-1], 3, 3)
-    half_turns = length(turns)[..., None, None] / math.pi
-    # Rodrigues' formula, through sinc so that it holds at zero.
-    return xp.eye(3, dtype=turns.dtype) + xp.sinc(half_turns) * skew + xp.sinc(half_turns / 2) ** 2 / 2 * (skew @ skew)
+    entries = _rotation_entries(turns[..., 0], turns[..., 1], turns[..., 2])
+    return xp.stack(entries, axis=-1).reshape(*turns.shape[:-1], 3, 3)
+
+
+@fused
+def _rotation_entries(xp: Any, x: Array, y: Array, z: Array) -> tuple[Array, ...]:
+    """Row by row, through the unit quaternion. The tiny addend makes it hold at zero."""
+    angle = xp.sqrt(x * x + y * y + z * z + 1e-30)
+    w, scale = xp.cos(angle / 2), xp.sin(angle / 2) / angle
+    x, y, z = x * scale, y * scale, z * scale
+    xx, yy, zz, xy, xz, yz, wx, wy, wz = x * x, y * y, z * z, x * y, x * z, y * z, w * x, w * y, w * z
+    halves = 0.5 - yy - zz, xy - wz, xz + wy, xy + wz, 0.5 - xx - zz, yz - wx, xz - wy, yz + wx, 0.5 - xx - yy
+    return tuple(2 * half for half in halves)
 
 
 def rotation_degrees(rotation: Array) -> float:
@@ -81,12 +88,13 @@ def rotation_degrees(rotation: Array) -> float:
 
 
 def principal_axes(points: Array, weights: Array | None = None) -> Array:
-    """A rotation whose columns are the directions of the points' spread, widest first."""
-    xp = namespace(points)
-    share = xp.full(len(points), 1 / len(points)) if weights is None else weights / weights.sum()
+    """A rotation whose columns are the directions of the spread of the points, (..., n, d), widest first."""
+    xp, count = namespace(points), points.shape[-2]
+    share = (xp.full(count, 1 / count) if weights is None else weights / weights.sum())[None]
     centred = points - share @ points
-    axes = xp.linalg.eigh((centred.T * share) @ centred)[1][:, ::-1]
+    axes = xp.linalg.eigh((centred.swapaxes(-1, -2) * share) @ centred)[1][..., ::-1].copy()
     # An eigenvector's sign is arbitrary, so point each axis along the points' skew.
-    axes = axes * xp.where(share @ (centred @ axes) ** 3 < 0, -1, 1)
-    axes[:, -1] *= xp.sign(xp.linalg.det(axes))
+    along = centred @ axes
+    axes *= xp.where(share @ (along * along * along) < 0, -1, 1)
+    axes[..., -1] *= xp.sign(xp.linalg.det(axes))[..., None]
     return axes.astype(points.dtype)
