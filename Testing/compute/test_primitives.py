@@ -10,6 +10,7 @@ from anatomykit.compute import groups
 from anatomykit.compute.boxes import run_of_rows, run_starts, tree_order
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.neighbours import NeighbourIndex
+from anatomykit.compute.sorting import ranks_of, stable_order
 from anatomykit.compute.sparse import sparse_matrix, sparse_solver
 from support.device import run_on, standin_gpu
 
@@ -95,3 +96,9 @@ def test_a_sparse_solve_is_the_dense_one_and_repeated_entries_add_up(random, siz
     rows, columns = np.tile(np.nonzero(dense), 2)
     matrix = sparse_matrix((dense[rows, columns] / 2).astype(precision), rows, columns, dense.shape)
     assert_allclose(sparse_solver(matrix)(right), np.linalg.solve(dense, right), atol=1e-10)
+
+
+def test_the_stable_order_of_ranks_is_the_lexical_order():
+    columns = np.random.default_rng(0).integers(-3, 4, (3, 500)) / 2
+    np.testing.assert_array_equal(stable_order(*map(ranks_of, columns)), np.lexsort(columns[::-1]))
+    np.testing.assert_array_equal(stable_order(np.array([2**31 - 1, 0, -(2**31), 0])), [2, 1, 3, 0])

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 
 from anatomykit.compute.arrays import Array, namespace, on_device
 from anatomykit.compute.groups import count_by
+from anatomykit.compute.sorting import stable_order
 
 
 def connected_components(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
@@ -17,8 +18,17 @@ def connected_components(node_count: int, first: Array, second: Array) -> tuple[
         from anatomykit.compute.gpu import graphs
 
         return graphs.connected_components(node_count, first, second)
-    edges = sparse.coo_array((np.ones(len(first), bool), (first, second)), (node_count, node_count))
+    # Given in this form, the matrix is neither converted nor searched for repeats.
+    heads = second[stable_order(first)].astype(np.int32)
+    edges = sparse.csr_array((np.ones(len(first)), heads, _row_starts(first, node_count)), (node_count, node_count))
     return csgraph.connected_components(edges, directed=False)
+
+
+def _row_starts(tails: Array, node_count: int) -> Array:
+    xp = namespace(tails)
+    starts = xp.zeros(node_count + 1, dtype=xp.int32)
+    starts[1:] = xp.cumsum(count_by(tails, node_count))
+    return starts
 
 
 class Graph:
@@ -27,12 +37,11 @@ class Graph:
     def __init__(self, node_count: int, first: Array, second: Array, lengths: Array) -> None:
         xp = namespace(first)
         tails = xp.concatenate([first, second])
-        # Sorting each tail together with its place is several times faster than a stable argsort.
-        order = xp.sort((tails.astype(xp.int64) << 32) + xp.arange(len(tails))) & 0xFFFFFFFF
+        order = stable_order(tails)
         self.node_count = node_count
         # Compressed rows: node i's edges are heads[starts[i]:starts[i + 1]].
-        self.starts = xp.pad(xp.cumsum(count_by(tails, node_count)), (1, 0)).astype(xp.int32)
-        self.heads = xp.concatenate([second, first])[order].astype(xp.int32)
+        self.starts = _row_starts(tails, node_count)
+        self.heads = xp.concatenate([second, first]).astype(xp.int32)[order]
         self.lengths = xp.concatenate([lengths, lengths])[order]
 
     def distances(self, sources: Array) -> Array:

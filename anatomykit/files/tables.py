@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from anatomykit.compute.arrays import Array
-from anatomykit.files.number_text import format_rows
 from anatomykit.files.outputs import whole_file
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
 def write_face_labels(path: Path, labels: Array) -> None:
-    """One integer a line, as `.seg` files have them."""
-    with whole_file(path) as temporary, temporary.open("w", encoding="ascii", newline="") as stream:
-        stream.writelines(format_rows("%d\n", [np.asarray(labels)]))
+    """One label from 0 a line, as `.seg` files have them."""
+    lines = np.array([b"%d\n" % label for label in range(np.max(labels, initial=0) + 1)])
+    with whole_file(path) as temporary:
+        temporary.write_bytes(lines[labels].tobytes().replace(b"\0", b""))  # NumPy pads the shorter lines.
 
 
 def write_table(path: Path, columns: Mapping[str, Sequence[Any] | Array]) -> None:

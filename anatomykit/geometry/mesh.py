@@ -6,6 +6,7 @@ from functools import cached_property
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import sum_by
+from anatomykit.compute.sorting import ranks_of, stable_order
 from anatomykit.geometry.vectors import dot, length, unit
 
 
@@ -23,7 +24,7 @@ class Mesh:
     @cached_property
     def area_vectors(self) -> Array:
         """Each face's normal times its area."""
-        first, second, third = map(self._corner, range(3))
+        first, second, third = self._corners()
         return namespace(first).cross(second - first, third - first) / 2
 
     @cached_property
@@ -36,7 +37,8 @@ class Mesh:
 
     @cached_property
     def face_centres(self) -> Array:
-        return (self._corner(0) + self._corner(1) + self._corner(2)) / 3
+        first, second, third = self._corners()
+        return (first + second + third) / 3
 
     @cached_property
     def vertex_areas(self) -> Array:
@@ -67,17 +69,18 @@ class Mesh:
         is_used = xp.zeros(len(self.vertices), dtype=bool)
         is_used[self.faces.ravel()] = True
         used = xp.flatnonzero(is_used)
-        order = used[xp.lexsort(self.vertices[used].T)]
-        ordered = self.vertices[order]
+        order = used[stable_order(*(ranks_of(self.vertices[:, axis][used]) for axis in (2, 1, 0)))]
+        ordered = xp.take(self.vertices, order, axis=0)
+        x, y, z = (ordered[1:] != ordered[:-1]).T
         is_new = xp.ones(len(order), dtype=bool)
-        is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+        is_new[1:] = x | y | z
         renumbered = xp.zeros(len(self.vertices), dtype=self.faces.dtype)
         renumbered[order] = xp.cumsum(is_new) - 1
-        return Mesh(ordered[is_new], renumbered[self.faces], self.name)
+        return Mesh(xp.take(ordered, xp.flatnonzero(is_new), axis=0), renumbered[self.faces], self.name)
 
-    def _corner(self, corner: int) -> Array:
+    def _corners(self) -> Array:
         # Taking rows is several times faster than indexing them.
-        return namespace(self.faces).take(self.vertices, self.faces[:, corner], axis=0)
+        return namespace(self.faces).take(self.vertices, self.faces.T, axis=0)
 
     def _onto_vertices(self, per_face: Array) -> Array:
         per_corner = namespace(per_face).repeat(per_face, 3, axis=0)

@@ -59,4 +59,4 @@ def _lowest_modes(laplacian: sparse.csr_array, areas: Array, smooth: Array) -> A
     is_independent = masses > 1e-10 * masses[-1]
     basis = smooth @ (mixes[:, is_independent] / np.sqrt(masses[is_independent]))
     modes = (basis @ np.linalg.eigh(basis.T @ (laplacian @ basis))[1][:, :_MODE_COUNT]).T
-    return modes * np.where(modes**3 @ areas < 0, -1, 1)[:, None]
+    return modes * np.where((modes * modes * modes) @ areas < 0, -1, 1)[:, None]

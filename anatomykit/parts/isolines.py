@@ -92,11 +92,11 @@ def shortlist(isolines: Isolines, ratings: Array) -> tuple[Array, Array]:
 
 def _stepped(fields: Array, areas: Array) -> Array:
     """Each patch's level in each field. Levels are spread half by area and half by value, which finds steep places."""
-    scaled = fields - fields.min(axis=1, keepdims=True)
+    scaled = np.ascontiguousarray(fields) - fields.min(axis=1, keepdims=True)
     scaled /= scaled.max(axis=1, keepdims=True) + 1e-30
     order = np.argsort(scaled, axis=1)
-    shares = np.empty_like(scaled)
-    np.put_along_axis(shares, order, areas[order].cumsum(axis=1), axis=1)
+    shares = np.empty(scaled.shape)
+    shares.ravel()[order + len(areas) * np.arange(len(fields))[:, None]] = areas.take(order).cumsum(axis=1)
     return np.minimum((scaled + shares) * (_LEVELS / 2), _LEVELS - 1).astype(np.uint8)
 
 

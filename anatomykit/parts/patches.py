@@ -37,7 +37,9 @@ def coarsen(
     detours = widths[fine.first] * xp.maximum(-_CREASE_COST * fine.bends, _RIDGE_COST * fine.bends)
     nearest = Graph(len(fine), fine.first, fine.second, fine.spans + detours).nearest_source(sites)[1]
     progress("Making patches", 0.9)
-    patch_of = xp.searchsorted(sites, nearest)
+    numbers = xp.zeros(len(fine), dtype=xp.int64)
+    numbers[sites] = xp.arange(len(sites))
+    patch_of = numbers[nearest]
     return Patches(_merged(fine, patch_of, len(sites)), patch_of, sites)
 
 

@@ -37,7 +37,9 @@ def propose_cuts(survey: Survey, chances: Array, rate_loops: Network, seeds: Arr
     isolines = trace_isolines(survey, chances, candidate_fields(survey, chances, seeds))
     kept, support = shortlist(isolines, rate_loops(isolines.features)[:, 0])
     sides = isolines.sides(kept)
-    rows, links = np.nonzero(sides.take(regions.first, axis=1) != sides.take(regions.second, axis=1))
+    by_patch = np.ascontiguousarray(sides.T)
+    crossed = np.flatnonzero(by_patch.take(regions.first, axis=0) != by_patch.take(regions.second, axis=0))
+    links, rows = np.divmod(crossed, len(sides))
     features = np.column_stack([isolines.features[kept], np.log(support)])
     return Proposals(regions, chances, sides, rows, links, features, *_columns(survey, chances))
 

@@ -33,7 +33,8 @@ class Network:
         return expit(activations(self.layers, self.standardised(features))[-1]).mean(axis=0)
 
     def standardised(self, features: Array) -> Array:
-        scaled = (features.astype(np.float32, copy=False) - self.means) / self.spreads
+        scaled = features.astype(np.float32, copy=False) - self.means
+        scaled /= self.spreads
         return np.clip(scaled, -FEATURE_LIMIT, FEATURE_LIMIT, out=scaled)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload
-from anatomykit.compute.groups import argmin_by
+from anatomykit.compute.groups import argmin_by, count_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.threads import single_blas_thread
@@ -90,18 +90,19 @@ def split_again(groundwork: Groundwork, settings: SplitSettings, progress: Progr
     if groundwork.polygons is not None:
         labels = _whole_polygons(labels, groundwork.polygons, surface.input_of_face[seed_faces])
     # A part whose seed shares a polygon with an earlier one can be left with no face.
-    used, labels = xp.unique(labels, return_inverse=True)
-    if settings.parts is not None and len(used) < settings.parts:
+    is_used = count_by(labels, len(coarse.seeds)) > 0
+    count, labels = int(is_used.sum()), (xp.cumsum(is_used) - 1)[labels]
+    if settings.parts is not None and count < settings.parts:
         raise InputError(f"it has too few faces for {settings.parts} parts", surface.mesh.name)
     loose = f"Separate pieces with {loose_area:.0%} of the area got no part of their own, and joined the nearest."
-    areas, volumes = part_sizes(body, labels, len(used))
+    areas, volumes = part_sizes(body, labels, count)
     cavities = {} if body.cavities is None else {"cavities": body.cavities.faces.shells[0]}
     return Split(
         labels=labels.astype(xp.int32),
         areas=areas,
         volumes=volumes,
         groundwork=groundwork,
-        figures={"parts": len(used), "shells": faces.shells[0], **cavities, **coarse.figures},
+        figures={"parts": count, "shells": faces.shells[0], **cavities, **coarse.figures},
         warnings=coarse.warnings + ((loose,) if loose_area > _NOTABLE_LOOSE_AREA else ()),
     )
 

@@ -1,6 +1,6 @@
 """A mesh as people save it, made into the clean surface that the other stages work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from anatomykit.compute.arrays import Array, namespace
@@ -8,6 +8,7 @@ from anatomykit.compute.graphs import connected_components
 from anatomykit.compute.groups import argmin_by, min_by, sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.sorting import stable_order
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, length
@@ -72,21 +73,25 @@ def clean_surface(mesh: Mesh, progress: Progress = SILENT) -> Surface:
             welded = stitched
             kept, joins, is_manifold = _distinct_faces(welded)
     distinct = welded if len(kept) == len(welded.faces) else Mesh(welded.vertices, welded.faces[kept], mesh.name)
-    progress("Turning faces outwards", 0.6)
-    is_turned = _faces_inwards(distinct, joins[:, is_manifold])
-    progress("Turning faces outwards", 0.85)
-    corners, joins = _turned(distinct.faces, joins, is_turned)
+    progress("Measuring faces", 0.6)
     centroid, axes, size = distinct.centroid, _principal_axes(distinct), distinct.size
-    upright = Mesh((distinct.vertices - centroid) @ axes / size, corners, mesh.name)
-    tails, heads = (xp.take(upright.vertices, ends[joins[0]], axis=0) for ends in side_ends(corners))
+    vertices = (distinct.vertices - centroid) @ axes / size
+    tails, heads = (xp.take(vertices, ends[joins[0]], axis=0) for ends in side_ends(distinct.faces))
     faces = Regions(
         centres=(distinct.face_centres - centroid) @ (axes / size),
-        normals=distinct.face_normals @ axes * xp.where(is_turned, -1, 1)[:, None],
+        normals=distinct.face_normals @ axes,
         areas=distinct.face_areas / size**2,
         first=joins[0] // 3,
         second=joins[1] // 3,
         borders=length(heads - tails),
     )
+    progress("Turning faces outwards", 0.85)
+    corners = distinct.faces
+    is_turned = _faces_inwards(faces, corners.ravel()[joins[0]] == corners.ravel()[joins[1]], is_manifold)
+    if is_turned.any():
+        corners, joins = _turned(corners, joins, is_turned)
+        faces = replace(faces, normals=faces.normals * xp.where(is_turned, -1, 1)[:, None])
+    upright = Mesh(vertices, corners, mesh.name)
     return Surface(upright, faces, joins, is_turned, kept, _stand_ins(welded, kept), centroid, axes, size)
 
 
@@ -114,9 +119,9 @@ def _joins(faces: Array, vertex_count: int) -> tuple[Array, Array]:
     """Pairs of sides on one edge, chained where more than two faces meet, and whether each pair has its edge alone."""
     xp = namespace(faces)
     tails, heads = side_ends(faces)
-    edges = xp.minimum(tails, heads) * vertex_count + xp.maximum(tails, heads)
-    order = xp.argsort(edges, kind="stable")
-    is_repeat = xp.pad(xp.diff(edges[order]) == 0, 1)
+    low, high = xp.minimum(tails, heads), xp.maximum(tails, heads)
+    order = stable_order(low, high)
+    is_repeat = xp.pad(xp.diff((low * vertex_count + high)[order]) == 0, 1)
     places = xp.flatnonzero(is_repeat)
     return xp.stack([order[places - 1], order[places]]), ~(is_repeat[places - 1] | is_repeat[places + 1])
 
@@ -147,12 +152,14 @@ def _stitched(mesh: Mesh, faces: Array, joins: Array, share_of_side: float) -> M
     return Mesh(mesh.vertices, renumbered[mesh.faces], mesh.name)
 
 
-def _faces_inwards(mesh: Mesh, joins: Array) -> Array:
-    """Which faces to turn over so that neighbours agree and each sheet encloses a positive volume."""
-    xp, count = namespace(joins), len(mesh.faces)
-    tails = mesh.faces.ravel()
-    first, second = joins // 3
-    disagree = tails[joins[0]] == tails[joins[1]]
+def _faces_inwards(faces: Regions, disagree: Array, is_manifold: Array) -> Array:
+    """Which faces to turn over so that neighbours agree and each sheet encloses a positive volume.
+
+    The two faces of a link `disagree` if their sides run the same way along it.
+    """
+    xp, count = namespace(disagree), len(faces)
+    links = xp.flatnonzero(is_manifold)
+    first, second, disagree = faces.first[links], faces.second[links], disagree[links]
     if disagree.any():
         # Each face has a front and a back node, and a sheet that can be oriented falls into two components.
         sheet_count, sides = connected_components(
@@ -162,18 +169,17 @@ def _faces_inwards(mesh: Mesh, joins: Array) -> Array:
         )
         sheet, is_turned = xp.minimum(sides[:count], sides[count:]), sides[:count] > sides[count:]
     else:
-        sheet_count, sheet = connected_components(count, first, second)
+        is_whole = len(links) == len(is_manifold)
+        sheet_count, sheet = faces.shells if is_whole else connected_components(count, first, second)
         is_turned = xp.zeros(count, dtype=bool)
-    middles = area_means(sheet, mesh.face_areas, mesh.face_centres, sheet_count)
-    cones = dot(mesh.face_centres - xp.take(middles, sheet, axis=0), mesh.area_vectors)
+    middles = area_means(sheet, faces.areas, faces.centres, sheet_count)
+    cones = dot(faces.centres - xp.take(middles, sheet, axis=0), faces.normals) * faces.areas
     return is_turned ^ (sum_by(sheet, xp.where(is_turned, -cones, cones), sheet_count) < 0)[sheet]
 
 
 def _turned(faces: Array, joins: Array, is_turned: Array) -> tuple[Array, Array]:
     """Swapping a face's last two corners also swaps its first and last sides."""
     xp = namespace(faces)
-    if not is_turned.any():
-        return faces, joins
     swapped = xp.roll(faces[:, ::-1], 1, axis=1)
     renumbered = xp.where(is_turned[joins // 3], joins + 2 - 2 * (joins % 3), joins)
     return xp.where(is_turned[:, None], swapped, faces), renumbered
