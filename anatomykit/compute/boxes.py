@@ -6,7 +6,8 @@ of the sorted points. Every split is at a median, so no change of density, outli
 
 from typing import Any
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.fusion import fused
 
 _MOST_SAMPLES = 16
 
@@ -18,14 +19,25 @@ def run_starts(xp: Any, point_count: int, level: int) -> Array:
 
 def run_of_rows(xp: Any, point_count: int, level: int) -> Array:
     """Which run of a level each sorted point is in."""
-    return ((xp.arange(1, point_count + 1) << level) - 1) // point_count
+    return _run_of(xp.arange(1, point_count + 1), point_count, level)
+
+
+@fused
+def _run_of(xp: Any, rows_from_one: Array, point_count: int, level: int) -> Array:
+    return ((rows_from_one << level) - 1) // point_count
 
 
 def spread_rows(xp: Any, point_count: int, level: int, most: int) -> Array:
     """Up to `most` rows spread over each run of a level, (rows, runs): all its rows, if the run is no longer."""
-    starts = run_starts(xp, point_count, level)
     rows = min(most, (point_count >> level) + 1)
-    return starts[:-1] + (starts[1:] - starts[:-1]) * xp.arange(rows)[:, None] // rows
+    numbers = xp.arange(max(rows, 1 << level))
+    return _spread(numbers[: 1 << level], numbers[:rows, None], point_count, level, rows)
+
+
+@fused
+def _spread(xp: Any, run: Array, row: Array, point_count: int, level: int, rows: int) -> Array:
+    start, stop = (run * point_count) >> level, ((run + 1) * point_count) >> level
+    return start + (stop - start) * row // rows
 
 
 def tree_order(points: Array, depth: int) -> Array:
@@ -37,7 +49,8 @@ def tree_order(points: Array, depth: int) -> Array:
     ranks = xp.empty((dimension, count), dtype=xp.int32)
     for axis in range(dimension):
         ranks[axis][xp.argsort(points[:, axis], kind="stable")] = order
-    for level in range(depth):
+    # A sort also parts the levels below it, along the same axis. On a GPU, fewer launches are worth the flatter boxes.
+    for level in range(0, depth, 2 if on_device(points) else 1):
         # A sample is cheaper than the run's whole box, and is seldom stretched by an outlier.
         sample = points[order[spread_rows(xp, count, level, _MOST_SAMPLES)]]
         widest = (sample.max(axis=0) - sample.min(axis=0)).argmax(axis=1)

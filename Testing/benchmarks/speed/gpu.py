@@ -34,7 +34,7 @@ def on_standin(name):
 
     job = DEVICE_JOBS[name](False)
     _, stages, expected = with_host_stages(job)
-    with standin_gpu(host_stages=stages) as device:
+    with standin_gpu(host_stages=stages, whole_primitives=True) as device:
         found = job.run("gpu")
     counts = {count: getattr(device, count) for count in ("uploads", "downloads", "waits", "operations")}
     difference = float(job.difference(found, expected))

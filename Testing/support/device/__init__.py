@@ -7,13 +7,14 @@
 Inside the block, `import cupy` gives the stand-in, which is also `device.xp`. It refuses what CuPy refuses, and fails
 the test on a download of more than `small` elements outside the listed host stages, or if one of them is never entered.
 `device` counts `uploads`, `downloads`, `uploaded_bytes`, `downloaded_bytes`, `waits` and `operations`. A view is no
-operation, and a fused formula is one.
+operation, and a fused formula is one. `peak_bytes` is the most that device arrays held at once.
 
 Where a GPU promises less than NumPy does, the stand-in differs on purpose: eigenvectors and singular vectors have the
 other sign, and of several values assigned to one index the first stays.
 
 Neighbours, components, geodesics and sparse solves are served by their CPU twins, each counted as one operation and one
 wait. With `interpret_kernels=True` their GPU side runs, each kernel index by index, so keep those inputs small.
+With `whole_primitives=True` it runs too, but each kernel is served at once, which gives true counts at any size.
 
 One test body can serve the stand-in and, marked `gpu`, a real GPU. Its file must import without VTK, ITK or hypothesis:
 

@@ -17,6 +17,7 @@ class DeviceArray:
         if values.dtype.kind not in "biufc":
             raise TypeError(f"a device array cannot hold {values.dtype}")
         self._host = values
+        current().note_array(values)
 
     shape = property(lambda self: self._host.shape)
     dtype = property(lambda self: self._host.dtype)

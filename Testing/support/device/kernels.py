@@ -6,6 +6,7 @@ import numpy as np
 
 from support.device.array import DeviceArray
 from support.device.ledger import current
+from support.device.whole_kernels import WHOLE_KERNELS
 
 _thread = threading.local()
 
@@ -27,6 +28,8 @@ class InterpretedKernel:
         values = [argument._host if isinstance(argument, DeviceArray) else argument for argument in arguments]
         device = current()
         device.operations += 1
+        if not device.interprets_kernels:
+            return WHOLE_KERNELS[self.body.__name__](*values)
         device.launches.append((self.body, values))
         # Threads run in no set order.
         order = np.random.default_rng(len(device.launches)).permutation(thread_count)

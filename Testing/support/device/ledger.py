@@ -1,12 +1,15 @@
 """What crossed between host and device, and the rule on downloads."""
 
+import weakref
 from dataclasses import dataclass, field
 
+import numpy as np
 import pytest
 
 from anatomykit.compute import arrays
 
 _open = []
+_NOTABLE_BYTES = 4096
 
 
 @dataclass
@@ -18,15 +21,19 @@ class Device:
     xp: object
     host_stages: frozenset = frozenset()
     small: int = 0
+    interprets_kernels: bool = False
     uploads: int = 0
     uploaded_bytes: int = 0
     downloads: int = 0
     downloaded_bytes: int = 0
     waits: int = 0
     operations: int = 0
+    live_bytes: int = 0
+    peak_bytes: int = 0
     entered_stages: set = field(default_factory=set)
     launches: list = field(default_factory=list, repr=False)
     fused: set = field(default_factory=set, repr=False)
+    _held: set = field(default_factory=set, repr=False)
 
     def __enter__(self):
         _open.append(self)
@@ -34,6 +41,19 @@ class Device:
 
     def __exit__(self, *_):
         _open.pop()
+
+    def note_array(self, values):
+        """Count the memory behind a device array until its last view is gone."""
+        owner = values.base if isinstance(values.base, np.ndarray) else values
+        if owner.nbytes >= _NOTABLE_BYTES and id(owner) not in self._held:
+            self._held.add(id(owner))
+            self.live_bytes += owner.nbytes
+            self.peak_bytes = max(self.peak_bytes, self.live_bytes)
+            weakref.finalize(owner, self._release, id(owner), owner.nbytes)
+
+    def _release(self, identity, size):
+        self._held.remove(identity)
+        self.live_bytes -= size
 
     def note_upload(self, values):
         self.uploads += 1

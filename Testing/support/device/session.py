@@ -16,11 +16,11 @@ _SWAPPED = ("cupy.", "cupyx.", "anatomykit.compute.gpu.")
 
 
 @contextlib.contextmanager
-def standin_gpu(host_stages=(), small=256, interpret_kernels=False):
+def standin_gpu(host_stages=(), small=256, interpret_kernels=False, whole_primitives=False):
     modules = standin_modules()
     with (
-        Device(modules["cupy"], frozenset(host_stages), small) as device,
-        _in_place_of_cupy(modules if interpret_kernels else modules | TWINS),
+        Device(modules["cupy"], frozenset(host_stages), small, interpret_kernels) as device,
+        _in_place_of_cupy(modules if interpret_kernels or whole_primitives else modules | TWINS),
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr(arrays, "current_host_stage", StageRecorder(arrays.current_host_stage))
