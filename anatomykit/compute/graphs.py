@@ -18,10 +18,26 @@ def connected_components(node_count: int, first: Array, second: Array) -> tuple[
         from anatomykit.compute.gpu import graphs
 
         return graphs.connected_components(node_count, first, second)
+    tree_count, trees = _trees(node_count, first, second)
+    first, second = trees.take(first), trees.take(second)
+    bridges = np.flatnonzero(first != second)
+    first, second = first.take(bridges), second.take(bridges)
     # Given in this form, the matrix is neither converted nor searched for repeats.
     heads = second[stable_order(first)].astype(np.int32)
-    edges = sparse.csr_array((np.ones(len(first)), heads, _row_starts(first, node_count)), (node_count, node_count))
-    return csgraph.connected_components(edges, directed=False)
+    edges = sparse.csr_array((np.ones(len(first)), heads, _row_starts(first, tree_count)), (tree_count, tree_count))
+    count, labels = csgraph.connected_components(edges, directed=False)
+    return count, labels.take(trees)
+
+
+def _trees(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
+    """Count and number the trees in which each node hangs on its lowest neighbour. Few edges are left between them."""
+    nodes = np.arange(node_count)
+    roots = nodes.copy()
+    np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second).astype(roots.dtype, copy=False))
+    while not np.array_equal(roots, higher := roots.take(roots)):
+        roots = higher
+    is_root = roots == nodes
+    return np.count_nonzero(is_root), np.cumsum(is_root, dtype=np.int32).take(roots) - 1
 
 
 def _row_starts(tails: Array, node_count: int) -> Array:
