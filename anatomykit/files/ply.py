@@ -78,24 +78,27 @@ def read(path: Path) -> tuple[PolyMesh, Frame]:
 def write(path: Path, polymesh: PolyMesh, frame: Frame) -> None:
     """Binary. Coordinates are `float` if that loses nothing, and `double` otherwise. Text arrays cannot be held."""
     points = polymesh.points
-    blocks = (points[start : start + _ROWS_AT_ONCE] for start in range(0, len(points), _ROWS_AT_ONCE))
-    if all(((block.astype(np.float32) == block) | np.isnan(block)).all() for block in blocks):
-        points = points.astype(np.float32)
-    vertices = dict(zip("xyz", points.T, strict=True)) | _storable(ungrouped(polymesh.point_data, list("xyz")))
+    blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(points), _ROWS_AT_ONCE)]
+    kind = np.float32 if all(_fits_float(points[block]) for block in blocks) else points.dtype
+    others = _storable(ungrouped(polymesh.point_data, list("xyz")))
     faces = _storable(ungrouped(polymesh.face_data, _CORNER_LISTS))
     sizes = np.diff(polymesh.offsets)
     sizes = sizes.astype(np.uint8 if sizes.max(initial=0) < 256 else "<i4")
     header = ["ply", "format binary_little_endian 1.0", f"comment {frame_comment(frame)}"]
-    header += [f"element vertex {len(points)}", *_declarations(vertices)]
+    header += [f"element vertex {len(points)}", *_declarations(dict.fromkeys("xyz", np.zeros(0, kind)) | others)]
     if len(sizes):
         header += [f"element face {len(sizes)}", f"property list {_NAME_OF_TYPE[sizes.dtype.name]} int vertex_indices"]
         header += _declarations(faces)
     with path.open("wb") as stream:
         stream.write("\n".join([*header, "end_header\n"]).encode())
-        for start in range(0, len(points), _ROWS_AT_ONCE):
-            stream.write(_records([values[start : start + _ROWS_AT_ONCE] for values in vertices.values()]).data)
+        for block in blocks:
+            stream.write(_records([*points[block].astype(kind).T, *(values[block] for values in others.values())]).data)
         if len(sizes):
             stream.write(_face_records(sizes, polymesh.corners.astype("<i4"), list(faces.values())).data)
+
+
+def _fits_float(values: Array) -> bool:
+    return bool(((values.astype(np.float32) == values) | np.isnan(values)).all())
 
 
 def _header(start: bytes) -> bytes:

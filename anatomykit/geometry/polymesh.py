@@ -73,12 +73,12 @@ class PolyMesh:
         sizes = np.diff(self.offsets)
         face_of_corner = np.repeat(np.arange(self.face_count), sizes)
         whole = np.bincount(face_of_corner[~keep[self.corners]], minlength=self.face_count) == 0
-        corners = self.corners[whole[face_of_corner]]
+        corners, rows = self.corners[whole[face_of_corner]], np.flatnonzero(keep)
         return dataclasses.replace(
             self,
-            points=self.points[keep],
+            points=self.points.take(rows, axis=0),
             corners=(np.cumsum(keep) - 1)[corners] if len(corners) else corners,
             offsets=np.concatenate([[0], np.cumsum(sizes[whole])]),
-            point_data={name: values[keep] for name, values in self.point_data.items()},
+            point_data={name: values.take(rows, axis=0) for name, values in self.point_data.items()},
             face_data={name: values[whole] for name, values in self.face_data.items()},
         )

@@ -3,7 +3,8 @@
 import dataclasses
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtkIdTypeArray
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import VTK_TYPE_INT32
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
 from anatomykit.errors import InputError
@@ -56,7 +57,7 @@ def drawable(polymesh: PolyMesh) -> vtkPolyData:
     polydata, count = to_polydata(polymesh), len(polymesh.points)
     if polymesh.face_count == 0 and count:
         cell = vtkCellArray()
-        cell.SetData(count, numpy_to_vtkIdTypeArray(np.arange(count, dtype=np.int64), deep=True))
+        cell.SetData(count, numpy_to_vtk(np.arange(count, dtype=np.int32), True, VTK_TYPE_INT32))
         polydata.SetVerts(cell)
     return polydata
 
