@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from anatomykit.cleaning import sites
 from anatomykit.cleaning.clean import clean
+from anatomykit.cleaning.curve import along_curve
 from anatomykit.cleaning.planes import fit_planes
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.scoring import outlier_scores
@@ -54,7 +55,7 @@ def test_a_fitted_plane_is_the_one_that_lapack_finds(seed):
 
 @given(arrays(float, st.tuples(st.integers(1, 60), st.just(3)), elements=st.sampled_from([-1.0, 0.0, 2.0])))
 def test_the_curve_gives_equal_points_and_no_others_one_cell(points):
-    curve = sites.along_curve(points, SILENT)
+    curve = along_curve(points, SILENT)
     ordered = points[curve.order]
     assert_array_equal(curve.ranks[:, None] == curve.ranks, (ordered[:, None] == ordered).all(axis=2))
 

@@ -3,7 +3,8 @@
 from anatomykit.cleaning.assignment import assign_to_sites
 from anatomykit.cleaning.backdrop import doubt_backdrop
 from anatomykit.cleaning.bodies import LEAST_FRAGMENT, find_clusters
-from anatomykit.cleaning.findings import Findings, any_of
+from anatomykit.cleaning.curve import Curve
+from anatomykit.cleaning.findings import HARMLESS, Findings, any_of
 from anatomykit.cleaning.fragments import doubt_fragments
 from anatomykit.cleaning.fringes import doubt_fringes
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods, find_neighbourhoods
@@ -11,14 +12,12 @@ from anatomykit.cleaning.planes import vectors_at
 from anatomykit.cleaning.protrusions import doubt_protrusions
 from anatomykit.cleaning.reasons import Reason, is_near
 from anatomykit.cleaning.seams import unbroken_links
-from anatomykit.cleaning.sites import Curve, Sites, choose_sites
+from anatomykit.cleaning.sites import Sites, choose_sites
 from anatomykit.cleaning.strays import doubt_strays
 from anatomykit.cleaning.strokes import find_strokes
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 
-#: From this doubt, which the highest strength removes, a lump or a coloured region is a piece of its own.
-_NOTABLE = 0.5
 _TRUSTED = 0.3
 #: A site's say in what colour the backdrop has. A large detached cluster has the root of its size in all.
 _PROTRUSION_VOTE, _FULL_VOTE = 0.1, 0.2
@@ -84,7 +83,7 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
     protruding = protruding / strokes.relief(lumps, clusters.dirt)
     reasons = xp.where(is_loose, Reason.SPARSE.value, Reason.DETACHED.value)
     reasons[protruding > doubts] = Reason.ATTACHED.value
-    pieces = xp.where(protruding > _NOTABLE, lumps + len(around), clusters.labels)
+    pieces = xp.where(protruding > HARMLESS, lumps + len(around), clusters.labels)
     votes = xp.where(doubts > 1, xp.minimum(sizes**-0.5, _FULL_VOTE), _PROTRUSION_VOTE * (protruding > 1))
     found = Findings(any_of(doubts, protruding), xp.zeros(len(around)), reasons, bodies[sponsors], pieces)
     return found, votes, sponsors
@@ -99,5 +98,5 @@ def _by_colour(around: Neighbourhoods, colours: Array, found: Findings, votes: A
     # Fragments and lumps that were barely kept have only half a say for their own colour.
     trust = (kept & (plain <= 1)) * xp.where(found.shape_doubts < _TRUSTED, 1, 0.5)
     doubts, regions = doubt_backdrop(around, colours, attached, trust, xp.where(plain > 1, _FULL_VOTE, votes))
-    pieces = xp.where(kept & (doubts > _NOTABLE), regions + 2 * len(around), found.pieces)
+    pieces = xp.where(kept & (doubts > HARMLESS), regions + 2 * len(around), found.pieces)
     return found._replace(colour_doubts=any_of(doubts, plain, varied), pieces=pieces)

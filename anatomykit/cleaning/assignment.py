@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from anatomykit.cleaning.curve import Curve
 from anatomykit.cleaning.findings import Findings
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
 from anatomykit.cleaning.planes import vectors_at
-from anatomykit.cleaning.sites import Curve, Sites
+from anatomykit.cleaning.sites import Sites
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import each_batch
 from anatomykit.compute.fusion import fused
@@ -57,8 +58,8 @@ def assign_to_sites(
         near = sites.index.query(points, _CANDIDATES)[1].T.copy()
         costs = fits = _misfit(*points.T, *reaches.take(near, axis=1))
         if colours is not None and site_colours is not None:
-            steps = length(vectors_at(site_colours, near) - colours[curve.order[rows]].astype(xp.float32)[:, None])
-            costs = fits + (fits > 1) * 10 + steps.T / _COLOUR_STEP
+            steps = length(vectors_at(site_colours, near) - colours[curve.order[rows]].astype(xp.float32))
+            costs = fits + (fits > 1) * 10 + steps / _COLOUR_STEP
         best = costs.argmin(axis=0), xp.arange(len(rows))
         assigned[rows], misfits[rows] = near[best], fits[best]
 

@@ -5,7 +5,7 @@ from anatomykit.cleaning.neighbourhoods import Neighbourhoods
 from anatomykit.cleaning.planes import VOLUMETRIC
 from anatomykit.cleaning.protrusions import stance_on
 from anatomykit.compute.arrays import Array, namespace, ndimage_for
-from anatomykit.compute.groups import count_by, mean_by, sum_by
+from anatomykit.compute.groups import sum_by
 
 _BINS = 32
 #: A colour is suspect if its share of the outliers is this many times its share of the surface.
@@ -40,14 +40,13 @@ def doubt_backdrop(
     on_surface = colour_density(colours, trust, 8) / xp.maximum(trust.sum(), 1)
     odds = among_outliers / (on_surface + _RARE)
     suspect = attached & (odds > _SUSPECT)
-    count, labels = around.clusters(suspect)
-    rows, base = xp.flatnonzero(count_by(labels, count)[labels] >= _LEAST_SITES), (trust > 0) & ~suspect
-    if len(rows) == 0 or not base.any():
-        return xp.zeros(len(votes)), labels
-    rising = stance_on(around, base, rows, labels[rows], count).steepness / _RISING
+    lumps, base = around.lumps(suspect, _LEAST_SITES), (trust > 0) & ~suspect
+    if lumps.count == 0 or not base.any():
+        return xp.zeros(len(votes)), lumps.pieces
+    rising = stance_on(around, base, lumps).steepness / _RISING
     roughness = around.planes.roughness
     is_odd = (around.on_rim | (roughness > xp.maximum(VOLUMETRIC, 2 * xp.median(roughness)))).astype(xp.float32)
-    ragged = mean_by(labels[rows], is_odd[rows], count) / xp.maximum(_RAGGED, 3 * is_odd[base].mean())
+    ragged = lumps.mean(is_odd) / xp.maximum(_RAGGED, 3 * is_odd[base].mean())
     # True surface has rims and rough places too, so these need a colour that is twice as suspect.
-    telling = mean_by(labels[rows], xp.minimum(odds[rows] / (2 * _SUSPECT), 3), count)
-    return all_of(any_of(rising, all_of(ragged, telling))[labels] ** 2, odds / _SUSPECT), labels
+    telling = lumps.mean(xp.minimum(odds / (2 * _SUSPECT), 3))
+    return all_of(lumps.at_sites(any_of(rising, all_of(ragged, telling)) ** 2), odds / _SUSPECT), lumps.pieces

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from anatomykit.cleaning.examine import Examination
 from anatomykit.cleaning.guidance import Guidance, deselected, marked
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.arrays import Array
-from anatomykit.compute.batches import in_batches
-from anatomykit.compute.groups import count_by, sum_by
+from anatomykit.compute.batches import each_batch, in_batches
+from anatomykit.compute.groups import count_by
 from anatomykit.report import Report
 
 #: Scans seldom have more outliers than this share.
@@ -58,7 +59,17 @@ def _counts(reasons: Array) -> dict[str, int]:
 
 def _bodies(points: Array, labels: Array) -> list[dict[str, Any]]:
     """The size and centre of each body, largest first. Label 0 is for the removed points."""
-    count, labels = int(labels.max()) + 1, labels.astype(np.intp)
-    sizes, sums = count_by(labels, count)[1:], sum_by(labels, points, count)[1:]
+    count = int(labels.max()) + 1
+
+    def add_up(batch: slice) -> Array:
+        chosen = labels[batch]
+        members = np.ones(len(chosen)), chosen, np.arange(len(chosen) + 1, dtype=chosen.dtype)
+        # One pass over the points, where `sum_by` takes one for each axis.
+        return np.column_stack(
+            [count_by(chosen, count), sparse.csc_array(members, (count, len(chosen))) @ points[batch]]
+        )
+
+    totals = np.sum(each_batch(add_up, labels, 3), axis=0)[1:]
+    sizes, sums = totals[:, 0], totals[:, 1:]
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     return [{"points": int(sizes[body]), "centre_mm": (sums[body] / sizes[body]).tolist()} for body in order]

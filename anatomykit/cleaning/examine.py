@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from anatomykit.cleaning.adaptive import examine_adaptively
+from anatomykit.cleaning.curve import along_curve
 from anatomykit.cleaning.faces import follow_faces
 from anatomykit.cleaning.findings import Findings
+from anatomykit.cleaning.neighbourhoods import Links
 from anatomykit.cleaning.planes import NEIGHBOURS
 from anatomykit.cleaning.published.stages import examine_as_published
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
-from anatomykit.cleaning.sites import along_curve
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import each_batch
 from anatomykit.compute.progress import SILENT, Progress
@@ -51,8 +52,9 @@ def examine(cloud: PointCloud, links: Array, settings: CleanSettings, progress: 
         if len(links):
             progress("Following faces", 0.9)
             along = xp.arange(len(points), dtype=xp.int32)
-            links = _in_input_order(along, order, cloud, SILENT)[links]
-            found, rows = follow_faces(curve, links[(links[:, 0] >= 0) & (links[:, 1] >= 0)], found.at(rows)), along
+            edges = Links(*links.T).through(_in_input_order(along, order, cloud, SILENT))
+            edges = edges if finite is None else edges.where(xp.minimum(*edges) >= 0)
+            found, rows = follow_faces(curve, edges, found.at(rows)), along
     missing = Findings(*xp.zeros((5, 1)))._replace(shape_reasons=xp.full(1, Reason.NOT_FINITE.value)).packed()
     rows = _in_input_order(rows, order, cloud, progress.part(0.95, 1))
     progress("Counting", 1)

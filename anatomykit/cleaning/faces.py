@@ -1,8 +1,11 @@
 """What a mesh's faces add: they say what hangs together, however far apart its points are."""
 
+from anatomykit.cleaning.curve import Curve
 from anatomykit.cleaning.findings import Findings
-from anatomykit.cleaning.sites import Curve
+from anatomykit.cleaning.neighbourhoods import Links
+from anatomykit.cleaning.planes import vectors_at
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import in_batches
 from anatomykit.compute.graphs import connected_components
 from anatomykit.compute.groups import argmin_by, count_by, mean_by, sum_by
 from anatomykit.geometry.vectors import dot, length
@@ -13,16 +16,23 @@ _BODY_SHARE = 0.15
 _SPIKE = 10.0
 
 
-def follow_faces(curve: Curve, links: Array, found: Findings) -> Findings:
-    """Every point of a shell is as safe as its safest, but for spikes. `links`, (m, 2), join rows of the curve."""
-    xp = namespace(links)
+def follow_faces(curve: Curve, links: Links, found: Findings) -> Findings:
+    """Every point of a shell is as safe as its safest, but for spikes. `links` join rows of the curve."""
+    xp = namespace(curve.points)
     is_spike = _spikes(curve.points, links, found.shape_doubts)
-    links = links[~(is_spike[links[:, 0]] | is_spike[links[:, 1]])]
-    count, shell_of_cell = connected_components(curve.cell_count, curve.ranks[links[:, 0]], curve.ranks[links[:, 1]])
+    is_sound = ~xp.logical_or(*links.through(is_spike))
+    # The edges of a spike become loops, which join nothing and have no length.
+    links = Links(links.first, xp.where(is_sound, links.second, links.first))
+    count, shell_of_cell = connected_components(curve.cell_count, *links.through(curve.ranks))
     shells = shell_of_cell[curve.ranks]
     safest = found.at(argmin_by(shells, found.shape_doubts, count))
-    edges = curve.points[links[:, 0]] - curve.points[links[:, 1]]
-    areas = sum_by(shells[links[:, 0]], dot(edges, edges), count)
+
+    def measure(batch: slice) -> tuple[Array, ...]:
+        edges = vectors_at(curve.points, links.first[batch]) - vectors_at(curve.points, links.second[batch])
+        return shells.take(links.first[batch]), dot(edges, edges)
+
+    shell_of_edge, squares = in_batches(measure, links.first, 3)
+    areas = sum_by(shell_of_edge, squares, count)
     is_body = (areas > _BODY_SHARE * areas.max()) & (safest.shape_doubts > 1)
     bodies = xp.where(is_body, found.bodies.max() + xp.cumsum(is_body), safest.bodies)
     return found._replace(
@@ -32,11 +42,11 @@ def follow_faces(curve: Curve, links: Array, found: Findings) -> Findings:
     )
 
 
-def _spikes(points: Array, links: Array, doubts: Array) -> Array:
+def _spikes(points: Array, links: Links, doubts: Array) -> Array:
     xp, count = namespace(points), len(points)
     is_doubtful = doubts > 1
-    links = links[is_doubtful[links[:, 0]] != is_doubtful[links[:, 1]]]
-    tips, ring = xp.where(is_doubtful[links[:, :1]], links, links[:, ::-1]).T
+    first, second = links.where(xp.logical_xor(*links.through(is_doubtful)))
+    tips, ring = xp.where(is_doubtful[first], first, second), xp.where(is_doubtful[first], second, first)
     middles = mean_by(tips, points[ring], count)
     widths = mean_by(tips, length(points[ring] - middles[tips]), count)
     is_spike = xp.zeros(count, dtype=bool)

@@ -7,6 +7,8 @@ from anatomykit.compute.arrays import Array, namespace
 
 #: The doubt of a point that nothing speaks for.
 CERTAIN = 1e6
+#: No strength removes a point of this doubt or less.
+HARMLESS = 0.5
 
 
 class Findings(NamedTuple):

@@ -1,7 +1,7 @@
 """Doubt a rim that has taken on the colour of what lay behind it, as stereo matching makes outlines do."""
 
 from anatomykit.cleaning.backdrop import colour_density
-from anatomykit.cleaning.findings import all_of
+from anatomykit.cleaning.findings import HARMLESS, all_of
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
 from anatomykit.cleaning.planes import TINY, vectors_at
 from anatomykit.compute.arrays import Array, namespace
@@ -42,13 +42,16 @@ def doubt_fringes(around: Neighbourhoods, colours: Array, kept: Array) -> tuple[
     outer, inner, core = (xp.flatnonzero(kept & band) for band in bands)
     if min(len(inner), len(core)) < _REFERENCES:
         return plain, varied
+    blurred = around.planes.roughness[outer].mean() / _CRISP
+    if blurred**4 <= HARMLESS:
+        return plain, varied
     contrast = _contrast(around, colours, outer, xp.concatenate([inner, core]))
     stands_out, enough = contrast > 1, xp.maximum(_LEAST_SHARE * kept.sum(), _LEAST_SITES)
     if stands_out.sum() < enough / 2:
         return plain, varied
     control = _contrast(around, colours, inner[:: 1 + len(inner) // _MOST_CONTROLS], core) > 1
     excess = stands_out.mean() / (_EXCESS * control.mean() + TINY)
-    mismatched = all_of(excess, around.planes.roughness[outer].mean() / _CRISP)
+    mismatched = all_of(excess, blurred)
 
     votes = xp.zeros(len(kept))
     votes[outer] = stands_out
@@ -87,11 +90,12 @@ def _contrast(around: Neighbourhoods, colours: Array, rows: Array, references: A
     """How far the colour of each of the `rows` is from the most similar of the `references` nearest to it."""
     xp, points = namespace(rows), around.points
     index = NeighbourIndex(vectors_at(points, references))
-    levels = colours.astype(xp.float32)
+    levels = colours.T.astype(xp.float32, order="C").T
 
     def compare(batch: slice) -> tuple[Array, ...]:
-        gaps, nearest = index.query(points[rows[batch]], _REFERENCES, slack=0.1)
-        steps = length(levels.take(references[nearest], axis=0) - levels[rows[batch]][:, None]).min(axis=1)
-        return (steps / _CONTRAST * (gaps[:, 0] < _FARTHEST * around.scales[rows[batch]]),)
+        some = rows[batch]
+        gaps, nearest = index.query(vectors_at(points, some), _REFERENCES, slack=0.1)
+        steps = length(vectors_at(levels, references.take(nearest.T)) - vectors_at(levels, some)).min(axis=0)
+        return (steps / _CONTRAST * (gaps[:, 0] < _FARTHEST * around.scales[some]),)
 
     return in_batches(compare, rows, 3 * _REFERENCES)[0]

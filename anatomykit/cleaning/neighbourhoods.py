@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from anatomykit.cleaning.planes import NEIGHBOURS, Planes, planes_of, vectors_at
 from anatomykit.compute.arrays import Array, namespace
-from anatomykit.compute.batches import each_batch
+from anatomykit.compute.batches import each_batch, in_batches
 from anatomykit.compute.graphs import connected_components
-from anatomykit.compute.groups import mean_by
+from anatomykit.compute.groups import count_by, mean_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.vectors import dot, length
@@ -18,7 +18,7 @@ _RIM_LIMITS = 0.42, 0.5
 
 
 class Links(NamedTuple):
-    """Pairs of sites, the lower row first."""
+    """Pairs of rows."""
 
     first: Array
     second: Array
@@ -26,6 +26,29 @@ class Links(NamedTuple):
     def where(self, chosen: Array) -> "Links":
         rows = namespace(chosen).flatnonzero(chosen)
         return Links(self.first.take(rows), self.second.take(rows))
+
+    def through(self, values: Array) -> "Links":
+        """With each row replaced by its value."""
+        return Links(*in_batches(lambda batch: tuple(values.take(end[batch]) for end in self), self.first, 1))
+
+
+class Lumps(NamedTuple):
+    """`rows` are the sites of `count` lumps, and `labels` their lumps. `pieces` gives every site's cluster."""
+
+    rows: Array
+    labels: Array
+    count: int
+    pieces: Array
+
+    def mean(self, values: Array) -> Array:
+        """Over each lump, from a value for each site."""
+        return mean_by(self.labels, values[self.rows], self.count)
+
+    def at_sites(self, values: Array) -> Array:
+        """From a value for each lump. The other sites have 0."""
+        spread = namespace(values).zeros(len(self.pieces))
+        spread[self.rows] = values[self.labels]
+        return spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +105,7 @@ class Neighbourhoods:
     def heights(self, sites: Array) -> Array:
         """The height of each of these sites over the tangent plane of each of its neighbours."""
         near = self.rows.take(sites, axis=1)
-        return abs(dot(self.offsets(sites[None], near), vectors_at(self.planes.normals, near))).T
+        return abs(dot(self.offsets(sites, near), vectors_at(self.planes.normals, near)))
 
     def around(self, values: Array) -> Array:
         """The mean of a value over each site's neighbours."""
@@ -106,6 +129,14 @@ class Neighbourhoods:
         """
         links = self.mutual_links if links is None else links
         return connected_components(len(self), *links.where(members.take(links.first) & members.take(links.second)))
+
+    def lumps(self, members: Array, least_sites: int) -> Lumps:
+        """The clusters of a mask's sites that are large enough, which is at least two sites."""
+        xp, (count, pieces) = namespace(members), self.clusters(members)
+        is_lump = count_by(pieces, count) >= least_sites
+        rows = xp.flatnonzero(is_lump.take(pieces))
+        distinct, labels = xp.unique(pieces[rows], return_inverse=True)
+        return Lumps(rows, labels, len(distinct), pieces)
 
 
 def find_neighbourhoods(index: NeighbourIndex, progress: Progress) -> Neighbourhoods:

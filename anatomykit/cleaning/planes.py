@@ -34,7 +34,7 @@ class Planes(NamedTuple):
 
 def vectors_at(vectors: Array, rows: Array) -> Array:
     """`vectors[rows]`, stored axis by axis."""
-    return vectors.T.take(rows, axis=1).T
+    return namespace(vectors).moveaxis(vectors.T.take(rows, axis=1), 0, -1)
 
 
 def fit_planes(offsets: Array, radii: Array) -> Planes:

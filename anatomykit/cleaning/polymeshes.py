@@ -9,9 +9,10 @@ from anatomykit.geometry.polymesh import PolyMesh
 
 def face_links(scan: PolyMesh) -> Array:
     """The edges of every face, (m, 2)."""
-    following, has_corners = np.roll(scan.corners, -1), np.diff(scan.offsets) > 0
-    following[scan.offsets[1:][has_corners] - 1] = scan.corners[scan.offsets[:-1][has_corners]]
-    return np.column_stack([scan.corners, following])
+    links, has_corners = np.empty((2, len(scan.corners)), np.int32), np.diff(scan.offsets) > 0
+    links[0], links[1, :-1] = scan.corners, scan.corners[1:]
+    links[1, scan.offsets[1:][has_corners] - 1] = scan.corners[scan.offsets[:-1][has_corners]]
+    return links.T
 
 
 def removed_points(scan: PolyMesh, reasons: Array) -> PolyMesh:

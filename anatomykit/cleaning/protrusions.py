@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from anatomykit.cleaning.findings import all_of, any_of
-from anatomykit.cleaning.neighbourhoods import Links, Neighbourhoods
+from anatomykit.cleaning.neighbourhoods import Links, Lumps, Neighbourhoods
 from anatomykit.cleaning.planes import LINE_LIKE, TINY, VOLUMETRIC, planes_around, vectors_at
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import in_batches
@@ -33,17 +33,17 @@ class Stance(NamedTuple):
     base_radius: Array
 
 
-def stance_on(around: Neighbourhoods, base: Array, rows: Array, labels: Array, count: int) -> Stance:
-    """How the lumps stand on the sites of the mask `base`. `labels` gives the lump of each of the `rows`."""
-    xp = namespace(rows)
-    index, points = NeighbourIndex(vectors_at(around.points, xp.flatnonzero(base))), around.points[rows]
+def stance_on(around: Neighbourhoods, base: Array, lumps: Lumps) -> Stance:
+    """How the lumps stand on the sites of the mask `base`."""
+    xp = namespace(base)
+    index, points = NeighbourIndex(vectors_at(around.points, xp.flatnonzero(base))), around.points[lumps.rows]
     gaps, nearest = index.nearest(points, slack=0.03)
     feet, foot = xp.unique(nearest, return_inverse=True)
     _, distances, planes = planes_around(index, vectors_at(index.points, feet))
     sines = abs(dot(unit(points - index.points[nearest]), planes.normals[foot]))
     radii = distances[-1][foot]
     measures = xp.stack([sines, gaps * sines / radii, planes.roughness[foot], radii])
-    return Stance(*mean_by(labels, measures.T, count).T)
+    return Stance(*mean_by(lumps.labels, measures.T, lumps.count).T)
 
 
 def doubt_protrusions(
@@ -55,28 +55,23 @@ def doubt_protrusions(
     """
     xp, roughness = namespace(kept), around.planes.roughness
     firm = _firm_surface(around, kept, links, cluster_sizes)
-    count, labels = around.clusters(_off_surface(around, kept & ~firm, firm, _flush(around, kept)))
-    sizes = count_by(labels, count)
-    rows = xp.flatnonzero(sizes[labels] >= _LEAST_SITES)
-    if len(rows) == 0 or not firm.any():
-        return xp.zeros(len(kept)), labels
-
-    def mean(values: Array) -> Array:
-        return mean_by(labels[rows], values[rows], count)
-
-    stance = stance_on(around, firm, rows, labels[rows], count)
+    lumps = around.lumps(_off_surface(around, kept & ~firm, firm, _flush(around, kept)), _LEAST_SITES)
+    if lumps.count == 0 or not firm.any():
+        return xp.zeros(len(kept)), lumps.pieces
+    stance, lump_roughness = stance_on(around, firm, lumps), lumps.mean(roughness)
     upright = (1 - _UPRIGHT_IF_CLEAN + dirt * (_UPRIGHT_IF_CLEAN - _UPRIGHT)) / xp.maximum(1 - stance.steepness, TINY)
     # A plate that really stands there is scanned as cleanly as its base, and from both sides, so more densely.
-    ragged = mean(roughness) / xp.maximum(1.5 * stance.base_roughness, 0.05)
-    one_sided = mean(around.radii) / xp.maximum(0.5**0.5 * stance.base_radius, TINY)
-    no_wire = mean(around.planes.breadth) / LINE_LIKE
+    ragged = lump_roughness / xp.maximum(1.5 * stance.base_roughness, 0.05)
+    one_sided = lumps.mean(around.radii) / xp.maximum(0.5**0.5 * stance.base_radius, TINY)
+    no_wire = lumps.mean(around.planes.breadth) / LINE_LIKE
     # At its foot a lump's normals are partly the base's, which would pass for a curl.
-    clear = rows[firm.take(around.rows.take(rows, axis=1)).mean(axis=0) < 0.25]
-    flatness = xp.where(count_by(labels[clear], count) > 0, around.flatness(clear, labels[clear], count), 1)
-    no_limb = any_of(flatness / _TUBE, mean(roughness) / (1.25 * VOLUMETRIC))
-    small = _LARGEST_SHARE * kept.sum() / xp.maximum(sizes, 1)
+    clear = xp.flatnonzero(firm.take(around.rows.take(lumps.rows, axis=1)).mean(axis=0) < 0.25)
+    flatness = around.flatness(lumps.rows[clear], lumps.labels[clear], lumps.count)
+    flatness = xp.where(flatness > 0, flatness, 1)
+    no_limb = any_of(flatness / _TUBE, lump_roughness / (1.25 * VOLUMETRIC))
+    small = _LARGEST_SHARE * kept.sum() / count_by(lumps.labels, lumps.count)
     no_plate = all_of(ragged + dirt, one_sided + dirt / 5)
-    return all_of(upright, stance.height / _HEIGHT, no_plate, no_wire, no_limb, small)[labels], labels
+    return lumps.at_sites(all_of(upright, stance.height / _HEIGHT, no_plate, no_wire, no_limb, small)), lumps.pieces
 
 
 def smooth_links(around: Neighbourhoods, kept: Array) -> Links:

@@ -1,9 +1,10 @@
 """A closer look at the creases of a thinned cloud, where a gap may be too narrow for the sites to show."""
 
+from anatomykit.cleaning.curve import Curve
 from anatomykit.cleaning.neighbourhoods import Links, Neighbourhoods, find_neighbourhoods
 from anatomykit.cleaning.planes import vectors_at
 from anatomykit.cleaning.protrusions import smooth_links
-from anatomykit.cleaning.sites import Curve, Sites, is_surface
+from anatomykit.cleaning.sites import Sites, is_surface
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress

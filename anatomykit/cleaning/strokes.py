@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from anatomykit.cleaning.curve import even_sample
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
 from anatomykit.cleaning.planes import VOLUMETRIC, planes_around
-from anatomykit.cleaning.sites import Sites, even_sample
+from anatomykit.cleaning.sites import Sites
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import in_batches
 from anatomykit.compute.groups import mean_by
@@ -18,13 +19,16 @@ _RELIEF = 4.0
 
 
 class Strokes(NamedTuple):
-    """Masks of the sites. Both are all false unless most of the scan is in strokes."""
+    """Masks of the sites. Both are all false unless the strokes `are_most` of the scan."""
 
     is_straight: Array
     may_be_stub: Array
+    are_most: bool
 
     def relief(self, pieces: Array, dirt: Array) -> Array:
         """What to divide each site's doubt by. Strays can pair up by chance, so stubs count only in a clean scan."""
+        if not self.are_most:
+            return namespace(pieces).ones(len(pieces))
         credit = namespace(pieces).maximum(self.is_straight, self.may_be_stub * (1 - dirt))
         return 1 + (_RELIEF - 1) * (4 * mean_by(pieces, credit, len(pieces)) - 1).clip(0, 1)[pieces]
 
@@ -38,6 +42,7 @@ def find_strokes(sites: Sites, around: Neighbourhoods) -> Strokes:
 
     is_straight, steps = measure(even_sample(points))
     if is_straight.mean(dtype=xp.float32) < 0.5:
-        return Strokes(*xp.zeros((2, len(points)), dtype=bool))
+        none = xp.zeros(len(points), dtype=bool)
+        return Strokes(none, none, False)
     is_straight, gaps = in_batches(lambda batch: measure(points[batch]), points, 3 * _RUN)
-    return Strokes(is_straight, (gaps < _STUB * xp.median(steps)) & (around.planes.roughness < VOLUMETRIC))
+    return Strokes(is_straight, (gaps < _STUB * xp.median(steps)) & (around.planes.roughness < VOLUMETRIC), True)

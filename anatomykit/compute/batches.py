@@ -7,9 +7,9 @@ from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.threads import Answer, Item, core_count, map_on_cores
 
 #: Numbers that the widest array of a batch holds. Smaller batches would keep threads waiting for each other.
-HOST_BATCH = 1 << 17
-_DEVICE_BATCH = 1 << 25
-_BATCHES_PER_CORE = 8
+HOST_BATCH = 1 << 19
+_DEVICE_BATCH = 1 << 24
+_BATCHES_PER_CORE = 4
 
 
 def map_with_progress(
@@ -22,13 +22,18 @@ def map_with_progress(
     return answers
 
 
+def batches_of(rows: Array, width: int) -> list[slice]:
+    """Equal slices that cover `rows`, for work that handles `width` numbers at once for each row."""
+    size, workers = (_DEVICE_BATCH, 1) if on_device(rows) else (HOST_BATCH, core_count())
+    count = len(rows) * width // size + 1
+    count += -count % min(workers, count)
+    return [slice(len(rows) * batch // count, len(rows) * (batch + 1) // count) for batch in range(count)]
+
+
 def each_batch(
     work: Callable[[slice], Answer], rows: Array, width: int, stage: str = "", progress: Progress = SILENT
 ) -> list[Answer]:
-    """`work` on equal slices that cover `rows`. `width` is how many numbers it handles at once for each row."""
-    count = len(rows) * width // (_DEVICE_BATCH if on_device(rows) else HOST_BATCH) + 1
-    batches = [slice(len(rows) * batch // count, len(rows) * (batch + 1) // count) for batch in range(count)]
-    return map_with_progress(work, batches, rows, stage, progress)
+    return map_with_progress(work, batches_of(rows, width), rows, stage, progress)
 
 
 def in_batches(

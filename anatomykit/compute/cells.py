@@ -38,14 +38,15 @@ def nearest_in_cells(points: Array, count: int, side: float, stage: str, progres
         run_starts = np.vstack([starts.take(cells, axis=1), np.full(len(cells), len(points))])
         run_lengths = np.vstack([lengths.take(cells, axis=1), width - totals[cells]])
         candidates, queries = _runs(run_starts.T.ravel(), run_lengths.T.ravel()), _runs(firsts[cells], repeats)
-        offsets = coordinates.take(candidates.reshape(-1, width), axis=1, mode="clip").repeat(repeats, axis=1)
+        cell_of_query = np.arange(len(cells)).repeat(repeats)
+        offsets = coordinates.take(candidates.reshape(-1, width), axis=1, mode="clip").take(cell_of_query, axis=1)
         offsets -= coordinates.take(queries, axis=1)[:, :, None]
         # Positive floats sort as their bits do.
         packed = np.einsum("dqc,dqc->qc", offsets, offsets).view(np.int32)
         packed &= -_MOST_CANDIDATES
         packed |= np.arange(width, dtype=np.int32)
         packed.sort(axis=1)
-        places = (packed[:, :count] & _MOST_CANDIDATES - 1) + (width * np.arange(len(cells))).repeat(repeats)[:, None]
+        places = (packed[:, :count] & _MOST_CANDIDATES - 1) + width * cell_of_query[:, None]
         rows[order[queries]] = order.take(candidates, mode="clip").take(places)
         is_found[order[queries]] = packed[:, count - 1].view(np.float32) < side**2
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from anatomykit.cleaning.curve import even_sample
 from anatomykit.cleaning.published.grid import grid_clusters
 from anatomykit.cleaning.reasons import is_near
-from anatomykit.cleaning.sites import even_sample
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import count_by
 from anatomykit.compute.progress import Progress

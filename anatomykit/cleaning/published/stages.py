@@ -1,5 +1,6 @@
 """The paper's three stages in turn. They give no margins, so every doubt is none or certain."""
 
+from anatomykit.cleaning.curve import Curve, even_sample
 from anatomykit.cleaning.findings import CERTAIN, Findings
 from anatomykit.cleaning.planes import NEIGHBOURS
 from anatomykit.cleaning.published.clusters import find_clusters
@@ -7,7 +8,7 @@ from anatomykit.cleaning.published.colours import attached_by_colour
 from anatomykit.cleaning.published.patches import matching_patches
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
-from anatomykit.cleaning.sites import Curve, even_sample, sites_every
+from anatomykit.cleaning.sites import sites_every
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 
