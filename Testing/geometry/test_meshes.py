@@ -103,3 +103,10 @@ def test_dropping_a_point_drops_its_faces_and_keeps_every_array_in_step():
 def test_what_is_no_surface_is_refused_by_name(points, corners, cause):
     with pytest.raises(InputError, match=f"scan.ply: .*{cause}"):
         PolyMesh(points, np.array(corners), np.array([0, len(corners)]), name="scan.ply").triangles()
+
+
+def test_farthest_points_stop_early_once_they_cover_all_at_a_spacing():
+    points = np.random.default_rng(0).random((500, 2))
+    chosen = farthest_points(points, 200, spacing=0.2)
+    assert len(chosen) < 40
+    assert np.linalg.norm(points[:, None] - points[chosen], axis=2).min(axis=1).max() < 0.2
