@@ -20,6 +20,14 @@ def cpu_rows(options):
             yield measure(job, size, options.inputs, with_peer=size in options.peer_sizes)
 
 
+def real_rows(options):
+    from benchmarks.speed.real import DATA, REAL_JOBS, measure
+
+    if not DATA.is_dir():
+        print(f"Skipped: the reference data is not at {DATA}.")
+    return (measure(job, options.inputs) for job in options.jobs if job in REAL_JOBS and DATA.is_dir())
+
+
 def feature_rows(options):
     from benchmarks.speed.features import features
 
@@ -43,6 +51,7 @@ def device_rows(function):
 
 PARTS = {
     "cpu": cpu_rows,
+    "real": real_rows,
     "features": feature_rows,
     "mean-shift": mean_shift_rows,
     "stand-in": device_rows("on_standin"),

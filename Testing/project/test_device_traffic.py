@@ -19,7 +19,7 @@ MOST = {
 
 @pytest.mark.parametrize("job", MOST)
 def test_a_job_stays_within_its_traffic_and_agrees_with_the_cpu(job):
-    measured = on_standin(job)
+    measured = on_standin(job, full=False)
     assert {
         count: measured[count] for count, most in zip(COUNTS, MOST[job], strict=True) if measured[count] > most
     } == {}

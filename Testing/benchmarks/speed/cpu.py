@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -12,14 +13,11 @@ from unittest import mock
 from anatomykit.scene.workspace import Workspace
 from benchmarks.speed.workloads import WORKLOADS, run_command
 
-#: A job is repeated until it has had this long, at most five times, and the median is taken.
-_ENOUGH_SECONDS = 3.0
-
 
 def measure(job, size, root, with_peer):
-    row = {"job": job, "size": size, **_apart(_ours, job, size, root)}
+    row = {"job": job, "size": size, **apart(_ours, job, size, root)}
     if with_peer and WORKLOADS[job].peer_name:
-        row |= _apart(_theirs, job, size, root)
+        row |= apart(_theirs, job, size, root)
     work = WORKLOADS[job](root, size)
     return row | medians(lambda: cold_command(*work.words, *work.inputs(), "-o", work.folder / work.output))
 
@@ -31,18 +29,22 @@ def cold_command(*arguments):
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, command)
-    megabytes = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
-    return {"command_s": time.perf_counter() - started, "peak_mb": megabytes}
+    return {"command_s": time.perf_counter() - started, "peak_mb": _peak_megabytes(usage)}
 
 
-def medians(run):
+def _peak_megabytes(usage):
+    return usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+
+
+def medians(run, enough_seconds=3.0):
+    """The median of each figure, over five runs or as many as start within `enough_seconds`."""
     started, runs = time.perf_counter(), [run()]
-    while len(runs) < 5 and time.perf_counter() - started < _ENOUGH_SECONDS:
+    while len(runs) < 5 and time.perf_counter() - started < enough_seconds:
         runs.append(run())
     return {name: statistics.median(figures[name] for figures in runs) for name in runs[0]}
 
 
-def _apart(function, *arguments):
+def apart(function, *arguments):
     """A child inherits its parent's peak memory, so the parent does no work itself."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -89,4 +91,5 @@ def _theirs(job, size, root):
         return {"peer_s": time.perf_counter() - started}
 
     small.warm_up_peer(output)
-    return medians(run) | {"peer_quality": work.score_peer(output)}
+    figures = medians(run) | {"peer_peak_mb": _peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))}
+    return figures | {"peer_quality": work.score_peer(output)}

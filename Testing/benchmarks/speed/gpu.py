@@ -7,6 +7,9 @@ from unittest import mock
 from anatomykit.compute import arrays
 from benchmarks.speed.device_jobs import DEVICE_JOBS
 
+#: The most values that may be downloaded outside a host stage, by whether the job is full-sized.
+_SMALL_DOWNLOAD = {False: 256, True: 4096}
+
 
 def on_gpu(name, full=True):
     """Seconds with transfers, the memory that CuPy's pool grew to, and the difference from the CPU's result."""
@@ -22,23 +25,27 @@ def on_gpu(name, full=True):
         "gpu_cold_s": cold_seconds,
         "gpu_warm_s": sorted(_timed(job, "gpu")[0] for _ in range(3))[1],
         "device_mb": pool.total_bytes() / (1 << 20),
-        "difference": float(job.difference(found, expected)),
-        "tolerance": job.tolerance,
-        "unit": job.unit,
+        **_agreement(job, found, expected),
     }
 
 
-def on_standin(name):
-    """The small job's traffic on the stand-in device, and its difference from the CPU's result."""
+def on_standin(name, full=True):
+    """The job's traffic and memory on the stand-in device, and its difference from the CPU's result."""
     from support.device import standin_gpu
+    from support.device.nvrtc import compile_together
 
-    job = DEVICE_JOBS[name](False)
+    job = DEVICE_JOBS[name](full)
     _, stages, expected = with_host_stages(job)
-    with standin_gpu(host_stages=stages, whole_primitives=True) as device:
+    with standin_gpu(host_stages=stages, small=_SMALL_DOWNLOAD[full], whole_primitives=True) as device:
         found = job.run("gpu")
+    compile_together(device.fused)
     counts = {count: getattr(device, count) for count in ("uploads", "downloads", "waits", "operations")}
-    difference = float(job.difference(found, expected))
-    return {"job": name, **counts, "difference": difference, "tolerance": job.tolerance, "unit": job.unit}
+    sizes = {f"{size}_mb": getattr(device, f"{size}_bytes") / (1 << 20) for size in ("uploaded", "downloaded", "peak")}
+    return {"job": name, **counts, **sizes, **_agreement(job, found, expected)}
+
+
+def _agreement(job, found, expected):
+    return {"difference": float(job.difference(found, expected)), "tolerance": job.tolerance, "unit": job.unit}
 
 
 def host_shares(name):
