@@ -37,7 +37,7 @@ def _trees(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
     while not np.array_equal(roots, higher := roots.take(roots)):
         roots = higher
     is_root = roots == nodes
-    return np.count_nonzero(is_root), np.cumsum(is_root, dtype=np.int32).take(roots) - 1
+    return int(np.count_nonzero(is_root)), np.cumsum(is_root, dtype=np.int32).take(roots) - 1
 
 
 def _row_starts(tails: Array, node_count: int) -> Array:
