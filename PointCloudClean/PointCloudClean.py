@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from anatomykit.cleaning.decide import Cleaning
     from anatomykit.cleaning.examine import Examination
 
-_GPU_FROM_POINTS = 500_000
+#: A smaller cloud takes the CPU about as long as a GPU takes to start, or less.
+_GPU_FROM_POINTS = 4_000_000
 
 
 class PointCloudClean(ScriptedLoadableModule):

@@ -5,6 +5,7 @@ from anatomykit.cleaning import sites
 from anatomykit.cleaning.clean import clean
 from anatomykit.cleaning.examine import examine
 from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.compute import batches
 from anatomykit.compute.devices import run_method
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.phantoms.branches import hand
@@ -68,3 +69,14 @@ def test_waits_for_the_device_do_not_grow_with_the_cloud():
             run_method(examine, scan_with_links(count), CleanSettings(device="gpu"))
         waits.append(device.waits)
     assert max(waits) < 100
+
+
+def test_ten_million_points_would_fit_in_four_gigabytes(monkeypatch):
+    share = 1 / 50
+    monkeypatch.setattr(sites, "_ENOUGH_SITES", int(share * sites._ENOUGH_SITES))
+    monkeypatch.setattr(batches, "_DEVICE_BATCH", int(share * batches._DEVICE_BATCH))
+    inputs = head_scan(int(share * 10_000_000)).cloud, np.zeros((0, 2), int)
+    with standin_gpu(host_stages=HOST_STAGES["default"], whole_primitives=True) as device:
+        run_method(examine, inputs, CleanSettings(device="gpu"))
+    # Half, to leave room for what CuPy's routines and its pool hold besides.
+    assert device.peak_bytes / share < 2e9

@@ -13,6 +13,7 @@ from anatomykit.cleaning.planes import fit_planes
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.scoring import outlier_scores
 from anatomykit.cleaning.settings import CleanSettings
+from anatomykit.compute import batches
 from anatomykit.compute.progress import SILENT
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.vectors import length, unit
@@ -58,6 +59,19 @@ def test_the_curve_gives_equal_points_and_no_others_one_cell(points):
     curve = along_curve(points, SILENT)
     ordered = points[curve.order]
     assert_array_equal(curve.ranks[:, None] == curve.ranks, (ordered[:, None] == ordered).all(axis=2))
+
+
+def test_the_curve_is_the_same_in_any_batches_and_keeps_repeats_together(monkeypatch):
+    random = np.random.default_rng(0)
+    tight = random.normal(size=(50, 1, 3)) + random.normal(0, 3e-4, (50, 40, 3))
+    distinct = np.vstack([random.normal(size=(6000, 3)), *tight])
+    points = random.permutation(np.repeat(distinct, 3, axis=0))
+    whole = along_curve(points, SILENT)
+    monkeypatch.setattr(batches, "HOST_BATCH", 1000)
+    in_pieces = along_curve(points, SILENT)
+    assert_array_equal(np.sort(in_pieces.order), np.arange(len(points)))
+    assert_array_equal(in_pieces.ranks[in_pieces.order.argsort()], whole.ranks[whole.order.argsort()])
+    assert (np.bincount(in_pieces.ranks) % 3 == 0).all()
 
 
 CLEAN_SCANS = {

@@ -5,7 +5,7 @@ from typing import Any
 from anatomykit.cleaning.curve import Curve
 from anatomykit.cleaning.findings import Findings
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
-from anatomykit.cleaning.planes import vectors_at
+from anatomykit.cleaning.planes import axis_by_axis, vectors_at
 from anatomykit.cleaning.sites import Sites
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import each_batch
@@ -19,6 +19,8 @@ _ALONG = 2.0
 _ACROSS, _THICKNESSES = 0.35, 4.5
 #: Up to this misfit, no better site is looked for.
 _SNUG = 0.6
+#: Beside an outlier, only within this share of its radius, beyond which the surface may begin.
+_CLEAR = 0.9
 _CANDIDATES = 6
 #: A difference of colour, in 8-bit levels, that counts as much as being at the limit of a site's reach.
 _COLOUR_STEP = 60.0
@@ -29,16 +31,17 @@ def assign_to_sites(
 ) -> tuple[Array, Array]:
     """For each point of the curve, the site that speaks for it and how ill it fits there: over 1 is off the surface.
 
-    Most points lie on the site beside them on the curve, among sites that agree. Only the rest need a search.
+    Most points lie on a site before or after them on the curve, among sites that agree. Only the rest need a search.
     """
-    xp = namespace(curve.points)
+    xp, stride = namespace(curve.points), sites.stride
     is_kept = xp.maximum(found.shape_doubts, found.colour_doubts) <= 1
     is_settled = around.around(is_kept.astype(xp.float32)) == is_kept
-    site_colours = None if colours is None else colours[curve.order[sites.rows]].T.astype(xp.float32, order="C").T
+    site_colours = None if colours is None else axis_by_axis(colours[curve.order[sites.rows]])
     along = _ALONG * around.scales
     across = around.scales * xp.maximum(_ACROSS, _THICKNESSES * around.planes.roughness)
     # A clump of outliers has no plane for its points to be off.
     across = xp.where(is_settled & ~is_kept, along, across)
+    snug = xp.where(is_kept, _SNUG, xp.minimum(_CLEAR * around.radii / along, _SNUG)) * is_settled
     normals = around.planes.normals.T
     middles = around.points.T + normals * dot(around.planes.centres, normals.T) / 2
     reaches = xp.concatenate([middles, normals / across, along[None]])
@@ -46,11 +49,14 @@ def assign_to_sites(
 
     def assign_beside(batch: slice) -> Array:
         ranks = curve.ranks[batch]
-        site = assigned[batch] = xp.minimum((ranks + sites.stride // 2) // sites.stride, len(around) - 1)
-        fits = misfits[batch] = _misfit(*curve.points[batch].T, *reaches.take(site, axis=1)) * (
-            site * sites.stride != ranks
-        )
-        return batch.start + xp.flatnonzero(((fits > _SNUG) | ~is_settled.take(site)) & (fits > 0))
+        site = assigned[batch] = xp.minimum((ranks + stride // 2) // stride, len(around) - 1)
+        fits = misfits[batch] = _misfit(*curve.points[batch].T, *reaches.take(site, axis=1)) * (site * stride != ranks)
+        rows = xp.flatnonzero(fits > snug.take(site))
+        # The curve jumps, but seldom on both sides of a point.
+        site, rows = xp.minimum(2 * (ranks[rows] // stride) + 1 - site[rows], len(around) - 1), batch.start + rows
+        fits = _misfit(*vectors_at(curve.points, rows).T, *reaches.take(site, axis=1))
+        assigned[rows], misfits[rows] = site, fits
+        return rows[fits > snug.take(site)]
 
     def search(batch: slice) -> None:
         rows = unsure[batch]

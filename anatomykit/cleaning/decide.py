@@ -63,11 +63,10 @@ def _bodies(points: Array, labels: Array) -> list[dict[str, Any]]:
 
     def add_up(batch: slice) -> Array:
         chosen = labels[batch]
-        members = np.ones(len(chosen)), chosen, np.arange(len(chosen) + 1, dtype=chosen.dtype)
+        columns = np.ones(len(chosen)), chosen, np.arange(len(chosen) + 1, dtype=chosen.dtype)
         # One pass over the points, where `sum_by` takes one for each axis.
-        return np.column_stack(
-            [count_by(chosen, count), sparse.csc_array(members, (count, len(chosen))) @ points[batch]]
-        )
+        sums = sparse.csc_array(columns, (count, len(chosen))) @ points[batch]
+        return np.column_stack([count_by(chosen, count), sums])
 
     totals = np.sum(each_batch(add_up, labels, 3), axis=0)[1:]
     sizes, sums = totals[:, 0], totals[:, 1:]

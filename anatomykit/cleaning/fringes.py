@@ -3,7 +3,7 @@
 from anatomykit.cleaning.backdrop import colour_density
 from anatomykit.cleaning.findings import HARMLESS, all_of
 from anatomykit.cleaning.neighbourhoods import Neighbourhoods
-from anatomykit.cleaning.planes import TINY, vectors_at
+from anatomykit.cleaning.planes import TINY, axis_by_axis, vectors_at
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import in_batches
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -88,9 +88,9 @@ def _depths(around: Neighbourhoods, rim: Array, kept: Array) -> Array:
 
 def _contrast(around: Neighbourhoods, colours: Array, rows: Array, references: Array) -> Array:
     """How far the colour of each of the `rows` is from the most similar of the `references` nearest to it."""
-    xp, points = namespace(rows), around.points
+    points = around.points
     index = NeighbourIndex(vectors_at(points, references))
-    levels = colours.T.astype(xp.float32, order="C").T
+    levels = axis_by_axis(colours)
 
     def compare(batch: slice) -> tuple[Array, ...]:
         some = rows[batch]

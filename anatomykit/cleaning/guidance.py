@@ -10,7 +10,7 @@ from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.groups import argmin_by, count_by
 from anatomykit.errors import InputError
-from anatomykit.geometry.vectors import apply_affine, length
+from anatomykit.geometry.vectors import length
 
 #: A mark's radius, unless set, as a share of the diagonal of the box of the kept points.
 _MARK_SHARE = 0.02
@@ -35,8 +35,8 @@ def deselected(points: Array, kept: Array, bodies: Array, guidance: Guidance, se
     """
     chosen, count = kept.copy(), int(bodies.max()) + 1
     if guidance.to_roi is not None and kept.any():
-        inside = np.zeros(len(kept), bool)
-        inside[kept] = (np.abs(apply_affine(guidance.to_roi, points[kept])) <= 1).all(axis=1)
+        inside, turn, shift = kept.copy(), guidance.to_roi[:3, :3], guidance.to_roi[:3, 3:]
+        inside[kept] = (np.abs(turn @ points.compress(kept, axis=0).T + shift) <= 1).all(axis=0)
         if not inside.any():
             raise InputError("it holds no point of the specimen", guidance.roi_name)
         held = count_by(bodies[inside], count)
@@ -55,17 +55,28 @@ def marked(points: Array, kept: Array, found: Findings, guidance: Guidance, radi
     """
     from anatomykit.compute.neighbours import NeighbourIndex  # Slicer imports this file at start-up, and SciPy is slow.
 
-    rows = np.flatnonzero(found.shape_reasons != Reason.NOT_FINITE)
-    points, pieces = points[rows].clip(-1e100, 1e100), found.pieces[rows]
+    is_finite, coordinates = found.shape_reasons != Reason.NOT_FINITE.value, points.T.copy()
+    coordinates.clip(-1e100, 1e100, out=coordinates)
     if radius is None:
-        radius = _MARK_SHARE * float(length(np.ptp(points[kept[rows]] if kept.any() else points, axis=0)))
-    sizes, masks = np.bincount(pieces), []
+        radius = _MARK_SHARE * float(length(np.ptp(coordinates.compress(kept if kept.any() else is_finite, 1), axis=1)))
+    sizes, masks = np.bincount(found.pieces[is_finite]), []
     for marks in guidance.keep_marks, guidance.remove_marks:
         masks.append(np.zeros(len(kept), bool))
-        if len(marks):
-            gaps, nearest = NeighbourIndex(marks).nearest(points)
+        rows = np.flatnonzero(_in_box_of(marks, radius, coordinates) & is_finite)
+        if len(rows):
+            gaps, nearest = NeighbourIndex(marks).nearest(coordinates.T[rows])
             touched = np.minimum(argmin_by(nearest, gaps, len(marks)), len(rows) - 1)
-            piece, is_on = pieces[touched], (gaps[touched] <= radius) & (nearest[touched] == np.arange(len(marks)))
+            piece = found.pieces[rows[touched]]
+            is_on = (gaps[touched] <= radius) & (nearest[touched] == np.arange(len(marks)))
             is_whole = is_on & (piece != sizes.argmax()) & (sizes[piece] >= _LEAST_PIECE)
-            masks[-1][rows] = np.isin(pieces, piece[is_whole]) | (gaps <= radius) & ~is_whole[nearest]
+            masks[-1] = np.isin(found.pieces, piece[is_whole]) & is_finite
+            masks[-1][rows] |= (gaps <= radius) & ~is_whole[nearest]
     return masks
+
+
+def _in_box_of(marks: Array, margin: float, coordinates: Array) -> Array:
+    """Which of the `coordinates`, (3, n), are in or around the box of the marks, if there are any."""
+    if len(marks) == 0:
+        return np.zeros(coordinates.shape[1], bool)
+    low, high = marks.min(axis=0) - margin, marks.max(axis=0) + margin
+    return ((coordinates >= low[:, None]) & (coordinates <= high[:, None])).all(axis=0)

@@ -32,7 +32,8 @@ class Links(NamedTuple):
         return Links(*in_batches(lambda batch: tuple(values.take(end[batch]) for end in self), self.first, 1))
 
 
-class Lumps(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Lumps:
     """`rows` are the sites of `count` lumps, and `labels` their lumps. `pieces` gives every site's cluster."""
 
     rows: Array

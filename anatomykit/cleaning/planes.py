@@ -37,6 +37,11 @@ def vectors_at(vectors: Array, rows: Array) -> Array:
     return namespace(vectors).moveaxis(vectors.T.take(rows, axis=1), 0, -1)
 
 
+def axis_by_axis(colours: Array) -> Array:
+    """Colours as float32 vectors."""
+    return colours.T.astype("float32", order="C").T
+
+
 def fit_planes(offsets: Array, radii: Array) -> Planes:
     """The least-squares plane through each set of `offsets`, (3, k, n), none longer than its radius."""
     xp, count = namespace(offsets), offsets.shape[1]
