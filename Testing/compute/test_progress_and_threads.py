@@ -1,9 +1,11 @@
 import contextvars
+import re
 import threading
 
 import pytest
 
 from anatomykit.compute import threads
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.threads import core_count, limit_cores, map_on_cores
 from anatomykit.errors import Cancelled
@@ -47,14 +49,16 @@ def test_work_on_a_gpu_stays_in_the_calling_thread(four_cores):
 
 
 def test_blas_is_held_to_one_thread_each_time_and_let_go_afterwards():
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS)
     from threadpoolctl import threadpool_info, threadpool_limits
 
     def counts():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+        ours = [item for item in threadpool_info() if re.search(r"(numpy|scipy)\W+(dy)?libs", item["filepath"])]
+        return {library["num_threads"] for library in ours}
 
     with threadpool_limits(2, user_api="blas"):
         before = counts()
         for _ in range(2):
-            with threads.single_blas_thread():
+            with single_blas_thread():
                 assert counts() == {1}
             assert counts() == before

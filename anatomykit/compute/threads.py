@@ -1,15 +1,13 @@
 """Independent pieces of array work, spread over the cores."""
 
-import contextlib
 import contextvars
-import functools
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from anatomykit.compute.arrays import on_device
+from anatomykit.compute.blas import single_blas_thread
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -27,24 +25,6 @@ def core_count() -> int:
 def limit_cores(count: int) -> None:
     """Keep this thread's work to its share of the cores, since other workers have the rest."""
     _share.set(count)
-
-
-@contextlib.contextmanager
-def single_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread, which is faster for many small solves and inside worker threads. Also a decorator."""
-    libraries = _threaded_libraries(len(sys.modules))
-    with contextlib.nullcontext() if libraries is None else libraries.limit(limits=1, user_api="blas"):
-        yield
-
-
-@functools.lru_cache(maxsize=1)
-def _threaded_libraries(_module_count: int) -> Any:
-    """Finding them takes milliseconds, so it is repeated only after an import, which may have loaded another."""
-    try:
-        from threadpoolctl import ThreadpoolController
-    except ImportError:  # It comes with scikit-learn, which Slicer does not bundle.
-        return None
-    return ThreadpoolController()
 
 
 def map_on_cores(work: Callable[[Item], Answer], items: Iterable[Item], like: object) -> list[Answer]:

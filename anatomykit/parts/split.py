@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.groups import argmin_by, count_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
-from anatomykit.compute.threads import single_blas_thread
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.mesh import Mesh
