@@ -12,6 +12,9 @@ from anatomykit.registration.subjects import Subject
 from anatomykit.registration.surfaces import label_surface
 from support.device import gpu_variants, standin_gpu
 
+SHAPE_STAGES = {"k-means tilt", "sample points", "pose steps"}
+SCAN_STAGES = {*SHAPE_STAGES, "thumbnails"}
+
 
 def slices():
     quarter_turn = np.array([[0.0, -1, 0, 5], [1, 0, 0, -8], [0, 0, 1, 0], [0, 0, 0, 1]])
@@ -43,7 +46,7 @@ def shapes():
 def test_the_whole_job_runs_on_the_gpu_and_agrees_with_the_cpu(gpu, pair, method):
     images = pair()
     expected = run_method(register, images, RegistrationSettings(method=method, device="cpu"))
-    with gpu(host_stages={"k-means tilt"}):
+    with gpu(host_stages=SHAPE_STAGES if pair is shapes else SCAN_STAGES):
         found = run_method(register, images, RegistrationSettings(method=method, device="gpu"))
     assert found.device == "gpu"
     assert target_error(np.linalg.inv(expected.matrix) @ found.matrix) < 0.1
@@ -51,7 +54,7 @@ def test_the_whole_job_runs_on_the_gpu_and_agrees_with_the_cpu(gpu, pair, method
 
 
 def test_a_pair_of_volumes_takes_few_operations_and_waits():
-    with standin_gpu(host_stages={"k-means tilt"}) as device:
+    with standin_gpu(host_stages=SCAN_STAGES) as device:
         run_method(register, volumes(), RegistrationSettings(device="gpu"))
-    assert device.operations < 12_000
-    assert device.waits < 160
+    assert device.operations < 3500
+    assert device.waits < 120

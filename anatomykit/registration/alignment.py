@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from anatomykit.compute.arrays import Array, namespace
+import numpy as np
+
+from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.registration.poses import Body, Peaks, joined
@@ -25,6 +27,8 @@ _LOST_FAVOUR = 2.5
 #: Among all poses some small overlap agrees by luck, but hardly at the current one. There a peak keeps this share of
 #: its agreement, and half of that at the overlap of a narrow strip.
 _STRIP_CREDIT, _STRIP = 0.75, 0.02
+#: A move of up to this many times its own error is not made.
+_DOUBTFUL_MOVE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,7 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
 
     A refinement searches everywhere too, since only that can tell whether the nearest peak is the right one.
     """
-    body, xp, search = pairing.body, namespace(current.rotation), Search(pairing)
+    body, search = pairing.body, Search(pairing)
     peaks = search.first(current if hint is None else joined(current, hint), progress.part(0.0, 0.25))
     if hint is not None:
         peaks += search.near(hint, opposite=False, around=True)
@@ -61,7 +65,7 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
     moves = body.distances(current, peaks.poses)[0] / body.radius
     merits = _merits(peaks, moves)
     scores = merits * _favours(body, peaks, moves)
-    chosen = int((scores if anywhere else xp.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
+    chosen = int((scores if anywhere else np.where(moves <= moves[0].clip(_WITHIN_REACH), scores, -1)).argmax())
     peak = peaks.poses[chosen : chosen + 1]
     pose, variance = pairing.refined(peak, float(peaks.scores[chosen]), progress.part(0.75, 1.0))
     distances, shares = body.distances(peak, peaks.poses)[0], merits / (merits[chosen] + 1e-12)
@@ -79,18 +83,18 @@ def align(pairing: Pairing, current: Rigid, hint: Rigid | None, anywhere: bool, 
 
 def _searched(search: Search, body: Body, peaks: Peaks, progress: Progress) -> Peaks:
     wider_searches = (
-        (_WIDEN, lambda: search.wider(3, 0.2, progress.part(0.0, 0.2))),
-        (_SWAP, lambda: search.swapped(4, 0.3, progress.part(0.2, 0.45))),
-        (_EXHAUST, lambda: search.wider(20, 0.35, progress.part(0.45, 0.75))),
+        (_WIDEN, lambda best: search.wider(3, 0.2, progress.part(0.0, 0.2), best)),
+        (_SWAP, lambda _: search.swapped(4, 0.3, progress.part(0.2, 0.45))),
+        (_EXHAUST, lambda best: search.wider(20, 0.35, progress.part(0.45, 0.75), best)),
         # Long shifts suit two that each lack something, and waste starts on a part that lies wholly in the other.
-        (_EXHAUST, lambda: search.wider(20, 0.1, progress.part(0.75, 1.0))),
+        (_EXHAUST, lambda best: search.wider(20, 0.1, progress.part(0.75, 1.0), best)),
     )
     peaks = _looked_round(search, body, peaks)
     for threshold, wider in wider_searches:
         if _doubt(body, peaks) <= threshold:
             break
         before = peaks.best
-        peaks += wider()
+        peaks += wider(before)
         if _has_moved(body, before, peaks):
             peaks = _looked_round(search, body, peaks)
     if float(peaks.scores.max()) < _FAINT:
@@ -113,34 +117,33 @@ def _has_moved(body: Body, before: Rigid, peaks: Peaks) -> bool:
 
 def _merits(peaks: Peaks, moves: Array) -> Array:
     """The scores, with a small overlap forgiven at the current pose: stacks of one session often share only a strip."""
-    xp = namespace(moves)
     forgiven = _STRIP_CREDIT * peaks.agreement * peaks.overlap / (peaks.overlap + _STRIP)
-    return xp.maximum(peaks.scores, forgiven * (moves < _ELSEWHERE / 2))
+    return np.maximum(peaks.scores, forgiven * (moves < _ELSEWHERE / 2))
 
 
 def _favours(body: Body, peaks: Peaks, moves: Array) -> Array:
     """Each peak's factor for lying at the current pose, from its distance to that as a share of the radius."""
-    xp = namespace(moves)
     if float(peaks.scores.max()) < _FAINT and _doubt(body, peaks) > _EXHAUST:
-        return xp.where(moves < _ELSEWHERE / 2, _LOST_FAVOUR, 1)
-    return xp.where(moves < _EXACTLY, _EXACT_FAVOUR, xp.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
+        return np.where(moves < _ELSEWHERE / 2, _LOST_FAVOUR, 1)
+    return np.where(moves < _EXACTLY, _EXACT_FAVOUR, np.where(moves < _SAME_PEAK, _NEAR_FAVOUR, 1))
 
 
 def _doubt(body: Body, peaks: Peaks) -> float:
     """The best rival's share of the best score, and more if much of the body is left outside the other."""
     scores = peaks.scores
     elsewhere = body.distances(peaks.best, peaks.poses)[0] > _ELSEWHERE * body.radius
-    left_out = (0.9 - peaks.overlap[scores.argmax(axis=0, keepdims=True)][0]).clip(0)
+    left_out = (0.9 - peaks.overlap[scores.argmax()]).clip(0)
     return float((scores * elsewhere).max() / (scores.max() + 1e-12) + left_out)
 
 
 def _risk(shares: Array, distances: Array) -> float:
     """The most that another peak adds to the expected squared error: its chance of being right times its distance's."""
-    chances = (1 + namespace(shares).tanh((shares - 1) / _SCORE_NOISE / 2)) / 2
+    chances = (1 + np.tanh((shares - 1) / _SCORE_NOISE / 2)) / 2
     return float((chances * distances**2).max())
 
 
 def _held(body: Body, current: Rigid, pose: Rigid, variance: float) -> Rigid:
-    """The pose, drawn back by as much of the move as could be error (James and Stein), so that the aligned stay so."""
-    share = variance / max(float(body.distances(current, pose)[0, 0]) ** 2, variance, 1e-30)
-    return body.blended(joined(current, pose), namespace(body.centre).asarray([share, 1 - share]))
+    """The pose, drawn back if the move could be error, so that the aligned stay so. A clear move is made in full."""
+    doubtful = _DOUBTFUL_MOVE**2 * variance
+    share = (doubtful / max(float(body.distances(current, pose)[0, 0]) ** 2, doubtful, 1e-30)) ** 2
+    return body.blended(joined(current, pose), np.array([share, 1 - share]))

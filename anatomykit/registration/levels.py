@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload_together
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 
@@ -13,6 +13,7 @@ _SHORTEST_SIDE = 4
 _BELOW_AIR, _AIR, _ABOVE_AIR = -1100, -1000, -900
 #: A value may lie this many times the usual range beyond it, if that range is so many times the noise.
 _MOST_EXCESS, _ABOVE_NOISE = 5, 10
+_SURVEYED_PAIRS = 20_000
 
 
 def prepared(image: Image, voxel_count: int) -> Image:
@@ -21,21 +22,18 @@ def prepared(image: Image, voxel_count: int) -> Image:
         raise InputError(f"it is too small to register: two sides need {_SHORTEST_SIDE} voxels or more", image.name)
     if not image.voxel_volume > 0:
         raise InputError("its voxels have no size", image.name)
-    xp = namespace(image.voxels)
-    if image.voxels.dtype.kind == "f" and not math.isfinite(float(image.voxels.max()) - float(image.voxels.min())):
-        known = xp.isfinite(image.voxels)
-        background = float(xp.where(known, image.voxels, math.inf).min())
-        if math.isinf(background):
-            raise InputError("it has no finite values", image.name)
-        image = image.with_voxels(xp.where(known, image.voxels, background))
-    image = shrunk(image, voxel_count).upright()
-    lowest, highest = float(image.voxels.min()), float(image.voxels.max())
+    xp, small = namespace(image.voxels), shrunk(image, voxel_count).upright()
+    lowest, highest, pairs = _surveyed(small.voxels)
+    if not math.isfinite(highest - lowest):
+        small = shrunk(_finite(image), voxel_count).upright()
+        lowest, highest, pairs = _surveyed(small.voxels)
     if lowest == highest:
         raise InputError("it is blank: every voxel has the same value", image.name)
-    if lowest < _BELOW_AIR and _has_air(image.voxels, lowest):
-        image, lowest = image.with_voxels(xp.where(image.voxels < _BELOW_AIR, _AIR, image.voxels)), _BELOW_AIR
-    floor, ceiling = _limits(image.voxels)
-    return image.with_voxels(image.voxels.clip(floor, ceiling)) if lowest < floor or highest > ceiling else image
+    if lowest < _BELOW_AIR and _has_air(pairs, lowest):
+        small, lowest = small.with_voxels(xp.where(small.voxels < _BELOW_AIR, _AIR, small.voxels)), _BELOW_AIR
+        pairs = np.where(pairs < _BELOW_AIR, _AIR, pairs)
+    floor, ceiling = _limits(pairs)
+    return small.with_voxels(small.voxels.clip(floor, ceiling)) if lowest < floor or highest > ceiling else small
 
 
 def shrunk(image: Image, voxel_count: int) -> Image:
@@ -64,6 +62,19 @@ def shrunk_to(image: Image, side: float) -> Image:
     return Image(voxels.astype(np.float32, copy=False), image.affine @ blocks, image.name)
 
 
+def smoothed(image: Image, sigma: float) -> Image:
+    """The known voxels under a Gaussian of `sigma` world units. On a small image, a product beats a filter."""
+    xp, known = namespace(image.voxels), namespace(image.voxels).isfinite(image.voxels)
+    places = (np.arange(side) * step / sigma for side, step in zip(image.voxels.shape, image.spacing, strict=True))
+    gaps = [abs(place - place[:, None]).astype(np.float32) for place in places]
+    layers = xp.stack([xp.where(known, image.voxels, 0), known], axis=-1)
+    for kernel in upload_together([np.exp(-(gap.clip(0, 4) ** 2) / 2) * (gap < 3.5) for gap in gaps], xp):
+        # Each pass moves the first axis to the end, so that the two layers come first after the last.
+        layers = layers.reshape(len(kernel), -1).T @ kernel
+    total, weight = layers.reshape(2, *image.voxels.shape)
+    return image.with_voxels(total / xp.where(known, weight, xp.float32(math.nan)))
+
+
 def masked(image: Image, mask: Image) -> Image:
     """The float32 image with NaN outside the boolean `mask`, which may be on any grid."""
     xp = namespace(image.voxels)
@@ -78,21 +89,37 @@ def _factors(image: Image, side: float | Array) -> Array:
     return np.maximum(np.minimum(np.rint(side / image.spacing), longest), 1).astype(int)
 
 
-def _limits(voxels: Array) -> tuple[float, float]:
+def _finite(image: Image) -> Image:
+    xp = namespace(image.voxels)
+    known = xp.isfinite(image.voxels)
+    background = float(xp.where(known, image.voxels, math.inf).min())
+    if math.isinf(background):
+        raise InputError("it has no finite values", image.name)
+    return image.with_voxels(xp.where(known, image.voxels, background))
+
+
+def _surveyed(voxels: Array) -> tuple[float, float, Array]:
+    """The lowest and the highest value, and on the host, those of evenly spread pairs of neighbours, (2, n)."""
+    flat, stride = voxels.ravel(), voxels.size // _SURVEYED_PAIRS | 1
+    parts = [flat.min(keepdims=True), flat.max(keepdims=True), flat[1::stride], flat[:-1:stride]]
+    with host_stage("thumbnails"):
+        values = download(namespace(voxels).concatenate(parts))
+    return float(values[0]), float(values[1]), values[2:].reshape(2, -1)
+
+
+def _limits(pairs: Array) -> tuple[float, float]:
     """Bounds that keep a hot bladder, metal or a stray value from being taken for the whole anatomy."""
-    xp, flat, stride = namespace(voxels), voxels.ravel(), voxels.size // 20_000 | 1
-    some, changes = flat[1::stride], abs(flat[1::stride] - flat[:-1:stride])
-    measured = changes > 0
-    if not bool(measured.any()):
+    changes = abs(pairs[0] - pairs[1])
+    some, changes = (np.sort(part[changes > 0]) for part in (pairs[0], changes))
+    if not len(some):
         return -math.inf, math.inf
-    low, high = download(xp.percentile(some[measured], xp.asarray([1.0, 99.0]))).tolist()
-    if high - low < _ABOVE_NOISE * float(xp.median(changes[measured])):  # The anatomy is among the few extremes.
+    low, high = float(some[len(some) // 100]), float(some[~(len(some) // 100)])
+    if high - low < _ABOVE_NOISE * changes[len(changes) // 2]:  # The anatomy is among the few extremes.
         return -math.inf, math.inf
     return low - _MOST_EXCESS * (high - low), high + _MOST_EXCESS * (high - low)
 
 
-def _has_air(voxels: Array, lowest: float) -> bool:
+def _has_air(some: Array, lowest: float) -> bool:
     """Whether more of the values are air's than lie between air and the padding, as in a CT."""
-    some = voxels.ravel()[:: voxels.size // 50_000 | 1]
     below = some < _BELOW_AIR
-    return bool((~below & (some < _ABOVE_AIR)).sum() >= (below & (some > lowest)).sum())
+    return bool(np.count_nonzero(~below & (some < _ABOVE_AIR)) >= np.count_nonzero(below & (some > lowest)))

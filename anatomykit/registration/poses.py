@@ -1,4 +1,4 @@
-"""Batches of poses: small steps from them, the distances between them, and even spreads of them."""
+"""Batches of poses, on the host: small steps from them, the distances between them, and even spreads of them."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download
 from anatomykit.geometry.rigid import Rigid, fit_rigid, principal_axes, rotations_by
 from anatomykit.geometry.vectors import length
 from anatomykit.registration.steps import Steps
@@ -25,7 +25,7 @@ class Body:
     @classmethod
     def of(cls, points: Array) -> "Body":
         centre = points.mean(axis=0)
-        return cls(centre, (points - centre).T @ (points - centre) / len(points))
+        return cls(*download((centre, (points - centre).T @ (points - centre) / len(points))))
 
     @cached_property
     def radius(self) -> float:
@@ -35,15 +35,16 @@ class Body:
     def steps(self) -> Steps:
         return Steps(self.centre, self.radius)
 
-    def offsets(self, points: Array) -> Array:
+    def offsets(self, points: Array, dtype: type = float) -> Array:
         """Points, (n, d), as homogeneous columns about the centre, (d + 1, n)."""
-        xp = namespace(points)
-        return xp.concatenate([(points - self.centre).T, xp.ones((1, len(points)))])
+        offsets: Array = np.ones((len(self.centre) + 1, len(points)), dtype)
+        offsets[:-1] = points.T - self.centre[:, None]
+        return offsets
 
     def matrices(self, poses: Rigid) -> Array:
         """The poses as matrices, (k, d, d + 1), that act on `offsets`."""
         centres = poses.rotation @ self.centre + poses.translation
-        return namespace(centres).concatenate([poses.rotation, centres[..., None]], axis=2)
+        return np.concatenate([poses.rotation, centres[..., None]], axis=2)
 
     def poses(self, matrices: Array) -> Rigid:
         return Rigid.about(matrices[..., :-1], self.centre, matrices[..., -1])
@@ -60,17 +61,15 @@ class Body:
 
     def blended(self, poses: Rigid, weights: Array) -> Rigid:
         """The pose, as a batch of one, that takes the body nearest to where the weighted `poses` do."""
-        xp = namespace(self.centre)
-        arms = xp.eye(len(self.centre)) * self.radius
-        corners = self.centre + xp.concatenate([arms, -arms])
+        arms = np.eye(len(self.centre)) * self.radius
+        corners = self.centre + np.concatenate([arms, -arms])
         return fit_rigid(corners, (poses.apply(corners) * (weights / weights.sum())[:, None, None]).sum(axis=0))[None]
 
     def best_apart(self, poses: Rigid, scores: Array, count: int, gap: float) -> Array:
         """The indices of the `count` best poses, in order. One within `gap` of a better one comes after all others."""
-        xp = namespace(scores)
-        order = xp.argsort(-scores)[: 4 * count]
-        repeats = xp.tril(self.distances(poses[order], poses[order]) < gap, -1).any(axis=1)
-        return order[xp.argsort(repeats.astype(xp.int32), kind="stable")[:count]]
+        order = np.argsort(-scores)[: 4 * count]
+        repeats = np.tril(self.distances(poses[order], poses[order]) < gap, -1).any(axis=1)
+        return order[np.argsort(repeats, kind="stable")[:count]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +82,7 @@ class Peaks:
 
     @property
     def scores(self) -> Array:
-        """Agreement alone would favour a lucky corner, and its sum over the overlap a wrong pose that overlaps more."""
-        return self.agreement * (1 + _SCANT_OVERLAP) * self.overlap / (self.overlap + _SCANT_OVERLAP)
+        return score_of(self.agreement, self.overlap)
 
     @property
     def best(self) -> Rigid:
@@ -92,25 +90,26 @@ class Peaks:
         return self.poses[self.scores.argmax(axis=0, keepdims=True)]
 
     def __add__(self, other: "Peaks") -> "Peaks":
-        join = namespace(self.agreement).concatenate
+        join = np.concatenate
         poses = joined(self.poses, other.poses)
         return Peaks(poses, join([self.agreement, other.agreement]), join([self.overlap, other.overlap]))
 
 
-def zones_of(points: Array, cuts: int) -> tuple[Array, int]:
-    """Each point's zone, and their number, after cutting the points into equal parts along each of their main axes."""
-    xp = namespace(points)
-    zones = xp.zeros(len(points), dtype=xp.int64)
-    if cuts > 1:
-        along = points @ principal_axes(points[:: len(points) // 2000 | 1])
-        borders = xp.quantile(along[:: len(points) // 2000 | 1], xp.arange(1, cuts) / cuts, axis=0)
-        for axis in range(points.shape[1]):
-            zones = zones * cuts + (along[:, axis] > borders[:, axis, None]).sum(axis=0)
-    return zones, cuts ** points.shape[1]
+def score_of(agreement: Array, overlap: Array) -> Array:
+    """Agreement alone would favour a lucky corner, and its sum over the overlap a wrong pose that overlaps more."""
+    return agreement * (1 + _SCANT_OVERLAP) * overlap / (overlap + _SCANT_OVERLAP)
+
+
+def zones_of(points: Array) -> Array:
+    """Each point's zone, of 2 ** d, after halving the points along each of their main axes."""
+    few = points[:: len(points) // 2000 | 1]
+    axes = principal_axes(few).T
+    beyond = axes @ points.T > np.sort(axes @ few.T)[:, len(few) // 2, None]
+    return np.add.reduce([side.astype(int) << bit for bit, side in enumerate(beyond[::-1])])
 
 
 def joined(*batches: Rigid) -> Rigid:
-    join = namespace(batches[0].rotation).concatenate
+    join = np.concatenate
     return Rigid(join([batch.rotation for batch in batches]), join([batch.translation for batch in batches]))
 
 

@@ -1,56 +1,75 @@
 """An image's values and gradients at many points under many poses. Outside its known voxels, a value is NaN."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload_together
+from anatomykit.compute.fusion import fused
+from anatomykit.compute.gathering import Neighbourhoods
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import Rigid
-
-#: Stands in for the gradient where the value is unknown, so that a slope of zero cancels it.
-_ANY_FINITE = np.float32(-1e30)
 
 
 class Probe:
     """Linear interpolation with its exact gradient, which `map_coordinates` does not give."""
 
     def __init__(self, image: Image) -> None:
-        xp = namespace(image.voxels)
-        padded = xp.pad(image.voxels, 1, constant_values=math.nan)
+        self.xp, shape = namespace(image.voxels), np.add(image.voxels.shape, 2)
+        padded = self.xp.full(shape.tolist(), math.nan, np.float32)
+        padded[(slice(1, -1),) * image.ndim] = image.voxels
         to_index = np.linalg.inv(image.affine)
         to_index[:-1, -1] += 1
-        #: From the world to this probe's indices, and back. Neither is rigid, but they compose with poses.
+        #: From the world to this probe's indices, and back, on the host. Neither is rigid, but they compose with poses.
         self.to_index, self.to_world = (
-            Rigid(xp.asarray(matrix[:-1, :-1]), xp.asarray(matrix[:-1, -1]))
-            for matrix in (to_index, np.linalg.inv(to_index))
+            Rigid(matrix[:-1, :-1], matrix[:-1, -1]) for matrix in (to_index, np.linalg.inv(to_index))
         )
-        strides = np.array([math.prod(padded.shape[axis + 1 :]) for axis in range(image.ndim)])
-        corners = np.indices((2,) * image.ndim).reshape(image.ndim, -1).T
-        self._voxels, self._strides = padded.ravel(), xp.asarray(strides.astype(np.float32))
-        self._corners = xp.asarray((corners @ strides)[:, None])
-        self._last = xp.asarray(np.array(padded.shape, np.float32)[:, None] - np.float32(1.01))
-        self._slope_rows = xp.asarray(2 ** np.arange(image.ndim)[::-1])
+        strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(image.ndim)])
+        corners = strides @ np.indices((2,) * image.ndim).reshape(image.ndim, -1)
+        self._corners = Neighbourhoods(padded.ravel(), corners.tolist())
+        self._strides, self._last = upload_together([*np.array([strides, shape - 1.01], np.float32)], self.xp)
 
-    def __call__(self, indices: Array) -> tuple[Array, Array]:
-        """Values, (k, n), and gradients per voxel, (k, d, n), at float32 `indices`, (k, d, n), which it overwrites."""
-        xp, (count, dimension, size) = namespace(indices), indices.shape
-        xp.minimum(xp.maximum(indices, 0, out=indices), self._last, out=indices)
-        whole = xp.floor(indices)
-        indices -= whole
+    def __call__(self, indices: Array) -> tuple[Array, ...]:
+        """The values, and their slopes per voxel along each axis, each (n,), at float32 `indices`, (d, n)."""
+        whole, fractions = _split(indices, self._last[:, None])
         # Exact, since a level has fewer than 2 ** 24 voxels.
-        cells = (self._strides @ whole).astype(xp.int64)
-        corners = self._voxels.take(cells[:, None] + self._corners)
-        for axis in range(dimension):
-            # In place, each pair of corners becomes the value between them and its slope along the axis.
-            pairs = corners.reshape(count, 2**axis, 2, -1, size)
-            low, high = pairs[:, :, 0], pairs[:, :, 1]
-            high -= low
-            low += high * indices[:, axis, None, None]
-        gradients = corners.take(self._slope_rows, axis=1)
-        return corners[:, 0], xp.fmax(gradients, _ANY_FINITE, out=gradients)
+        return _interpolated(*fractions, *self._corners.at((self._strides @ whole).astype(np.int64)))
 
     def at(self, points: Array) -> Array:
-        """The values at world points, (..., d)."""
-        indices = self.to_index.apply(points.reshape(-1, points.shape[-1])).T.astype(np.float32, order="C")
-        return self(indices[None])[0].reshape(points.shape[:-1])
+        """The values at world points, (..., d), both on the host."""
+        indices = self.to_index.rotation @ points.reshape(-1, points.shape[-1]).T + self.to_index.translation[:, None]
+        values = self(self.xp.asarray(indices.astype(np.float32)))[0]
+        with host_stage("sample points"):
+            return download(values).reshape(points.shape[:-1])
+
+
+@fused
+def _split(xp: Any, indices: Array, last: Array) -> tuple[Array, Array]:
+    inside = xp.clip(indices, np.float32(0), last)
+    whole = xp.floor(inside)
+    return whole, inside - whole
+
+
+@fused
+def _interpolated(_: Any, *parts: Array) -> tuple[Array, ...]:
+    """From a point's d fractions, and then the 2 ** d corners of its cell."""
+    dimension = len(parts).bit_length() - 1
+    return tuple(_across(parts[:dimension], parts[dimension:]))
+
+
+def _across(fractions: Sequence[Array], corners: Sequence[Array]) -> list[Array]:
+    """The value and the slopes in a cell, from those on two of its opposite faces."""
+    if not fractions:
+        return list(corners)
+    half = len(corners) // 2
+    near, far = _across(fractions[1:], corners[:half]), _across(fractions[1:], corners[half:])
+    rise = far[0] - near[0]
+    value = rise * fractions[0]
+    value += near[0]
+    for low, slope in zip(near[1:], far[1:], strict=True):  # In place, so that the arrays stay in the cache.
+        slope -= low
+        slope *= fractions[0]
+        slope += low
+    return [value, rise, *far[1:]]

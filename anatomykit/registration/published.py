@@ -1,6 +1,6 @@
 """The paper's method: ICP between the edge points, from the k-means poses (its step 6)."""
 
-from anatomykit.compute.arrays import Array
+from anatomykit.compute.arrays import Array, download, namespace, upload
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.icp import iterate_closest_points
@@ -26,9 +26,11 @@ def published_pose(
     progress("Finding edges", 0.15)
     points = moving.edges.points[: settings.edge_points]
     progress("Finding the tilt", 0.3)
-    starts = kmeans_poses(fixed.tilt, moving.tilt) if settings.start == "anywhere" else current
+    starts = (
+        kmeans_poses(fixed.tilt, moving.tilt) if settings.start == "anywhere" else upload(current, namespace(points))
+    )
     pose = _best_match(points, index, starts, settings.iterations, progress.part(0.4, 1.0))
-    return pose, float((index.nearest(pose.apply(points))[0] ** 2).mean()) ** 0.5
+    return download(pose), float((index.nearest(pose.apply(points))[0] ** 2).mean()) ** 0.5
 
 
 def _best_match(points: Array, target: NeighbourIndex, starts: Rigid, iterations: int, progress: Progress) -> Rigid:

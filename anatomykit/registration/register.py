@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace, upload
+from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import SILENT, Progress
-from anatomykit.compute.threads import map_on_cores
+from anatomykit.compute.threads import map_on_cores, single_blas_thread
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.image import Image
@@ -35,6 +35,7 @@ class Registration(Report):
     matrix: Array
 
 
+@single_blas_thread()
 def register(
     fixed: Registrable, moving: Registrable, settings: RegistrationSettings, progress: Progress = SILENT
 ) -> Registration:
@@ -61,8 +62,8 @@ def _register_face(
     progress("Finding the anatomy", 0.0)
     pairing, swapped = _paired(fixed, moving)
     body = pairing.target if swapped else pairing.body
-    centre, hint = download(body.centre), None
-    current = upload(source.pose_in(target, centre), namespace(body.centre))[None]
+    centre, hint = body.centre, None
+    current = source.pose_in(target, centre)[None]
     if anywhere and (fixed.subject.mask is not None or moving.subject.mask is not None):
         # A small region could fit in many places, and the whole says roughly which.
         wholes = (Features(replace(side.subject, mask=None), settings.edge_threshold) for side in (fixed, moving))

@@ -5,16 +5,18 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download
+from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.registration.poses import Body, Peaks, joined
-from anatomykit.registration.starts import clustered_starts, look_alikes, shaken, spread_starts
+from anatomykit.registration.starts import clustered_starts, look_alikes, shaken, shifted, spread_starts
 
 #: Poses nearer than this share of the radius are on their way to one peak.
 _MERGING = 0.15
 #: Rotations in a search of the least effort.
 _ROTATIONS = 64
+#: Half turns of the best pose that join them in a wider search, and their random shift as a share of the radius.
+_TURNS, _TURN_SHIFT = 20, 0.4
 _MOST_EFFORT = 20
 #: Starts between two chances to cancel.
 _STARTS_AT_ONCE = 320
@@ -33,7 +35,7 @@ class Pairing(Protocol):
     def target(self) -> Body: ...
     @property
     def outlines(self) -> tuple[Array, Array]:
-        """Points that fill or cover each of the two evenly."""
+        """About `TILT_POINTS` points on the host that fill or cover each of the two evenly."""
 
     @property
     def coarse(self) -> Climber: ...
@@ -64,12 +66,17 @@ class Search:
         # The likely poses go on as they are too, since smoothing could lead them astray.
         return self._from_close(joined(likely, self._finalists(*groups)))
 
-    def wider(self, effort: int, scatter: float, progress: Progress) -> Peaks:
-        """From `effort` times as many rotations, with shifts, and more for a part, which could lie in many places."""
+    def wider(self, effort: int, scatter: float, progress: Progress, best: Rigid | None = None) -> Peaks:
+        """From `effort` times as many rotations, with shifts, and more for a part, which could lie in many places.
+
+        The `best` pose may be the true one turned over, but a cropped anatomy does not show about which point.
+        """
         effort = min(round(effort * self._room), _MOST_EFFORT)
-        finalists = 3 + effort // 4
-        starts = self._promising(self._spread(effort, scatter), finalists, progress)
-        return self._from_close(self._finalists((starts, finalists)))
+        starts, finalists = self._spread(effort, scatter), 3 + effort // 4
+        if best is not None:
+            reach = _TURN_SHIFT * self._body.radius
+            starts = joined(shifted(self._half_turns(best), effort * _TURNS, reach, self._random), starts)
+        return self._from_close(self._finalists((self._promising(starts, finalists, progress), finalists)))
 
     def swapped(self, effort: int, scatter: float, progress: Progress) -> Peaks:
         """The same with the two changing roles, which changes the landscape."""
@@ -77,7 +84,7 @@ class Search:
 
     def near(self, pose: Rigid, *, opposite: bool, around: bool) -> Peaks:
         """From a pose's half turns, or from round about it: a head in a slab can slide and nod with little to show."""
-        groups = [look_alikes(self._body, pose)] if opposite else []
+        groups = [self._half_turns(pose)] if opposite else []
         if around:
             groups.append(self._shaken(pose, 0.3))
         return self._from_close(self._finalists(*((group, 2) for group in groups)))
@@ -89,7 +96,7 @@ class Search:
     @property
     def _room(self) -> float:
         """How many times the body would fit into the target, and at least once."""
-        own, other = (abs(np.linalg.det(download(body.spread))) for body in (self._body, self._pairing.target))
+        own, other = (abs(np.linalg.det(body.spread)) for body in (self._body, self._pairing.target))
         return math.sqrt(other / max(own, other / _MOST_EFFORT**2)) if other > own else 1.0
 
     def _promising(self, starts: Rigid, finalists: int, progress: Progress) -> Rigid:
@@ -114,6 +121,10 @@ class Search:
     def _from_close(self, starts: Rigid) -> Peaks:
         radius = self._body.radius
         return self._pairing.rescored(self._pairing.fine.climb(starts, 0.04 * radius, 14, 0.006 * radius))
+
+    def _half_turns(self, pose: Rigid) -> Rigid:
+        """About the main axes of both, since either may be the more complete."""
+        return joined(look_alikes(self._body, pose), look_alikes(self._pairing.target, pose.inverse()).inverse())
 
     def _shaken(self, pose: Rigid, reach: float) -> Rigid:
         return shaken(self._body, pose, 2 * self._body.steps.count, reach, self._random)

@@ -2,13 +2,16 @@
 
 from functools import cached_property
 
-from anatomykit.compute.arrays import Array, namespace
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, host_stage, namespace, upload_together
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.registration.edges import Edges
 from anatomykit.registration.poses import Body, Peaks, joined, zones_of
+from anatomykit.registration.starts import TILT_POINTS
 from anatomykit.registration.steps import moments
 
 #: The pull along a surface, against that across it. It holds landmarks and flat outlines, which have no useful normal.
@@ -23,33 +26,43 @@ class SurfaceFit:
 
     def __init__(self, sampled: Edges, body: Body, target: Edges, reach: float) -> None:
         self.sampled, self.body, self.target, self.reach = sampled, body, target, reach
-        self.index = NeighbourIndex(target.points)
+        self.index, self._xp = NeighbourIndex(target.points), namespace(target.points)
+        with host_stage("sample points"):
+            self.points = download(sampled.points)
+        levers = body.steps.levers(np.eye(len(body.centre) + 1)[None, :-1])[0]
+        self._offsets, self._levers = upload_together([body.offsets(self.points), levers], self._xp)
 
     def climb(
         self, poses: Rigid, step: float, rounds: int, settled: float = 0.0, weights: Array | None = None
     ) -> Peaks:
         """`step` says how far off the poses may be. `weights`, (k, n), are the points' own under each pose."""
-        xp, body = namespace(self.sampled.points), self.body
-        points = body.offsets(self.sampled.points)
-        levers = body.steps.levers(xp.eye(len(points))[None, :-1])
         for done in range(rounds):
             reach = self.reach * max(2 * step / self.reach, 1) ** max(1 - 1.5 * done / rounds, 0)
             offsets, normals, closeness = self._pairs(poses, reach)
             trust = closeness if weights is None else closeness * weights
-            slopes = levers @ moments(normals.swapaxes(1, 2), points)
-            across = (slopes * trust[:, None]) @ slopes.swapaxes(1, 2)
-            along = (_ALONG + _DAMPING) * (trust.sum(axis=1) + 1e-9)[:, None, None] * xp.eye(body.steps.count)
-            forces = (dot(offsets, normals)[..., None] * normals + _ALONG * offsets) * trust[..., None]
-            totals = (points @ forces).swapaxes(1, 2).reshape(len(forces), -1, 1)
-            steps = xp.linalg.solve(across + along, levers @ totals)[..., 0]
-            poses = body.stepped(poses, steps)
+            steps = self._steps(offsets, normals, trust)
+            poses = self.body.stepped(poses, steps)
             if settled and reach == self.reach and float(length(steps).max()) < settled:
                 break
         closeness = self._pairs(poses, self.reach)[2]
-        return Peaks(poses, closeness.mean(axis=1), (closeness > _MATCHED).mean(axis=1))
+        with host_stage("pose steps"):
+            return Peaks(poses, *download((closeness.mean(axis=1), (closeness > _MATCHED).mean(axis=1))))
+
+    def _steps(self, offsets: Array, normals: Array, trust: Array) -> Array:
+        """On the host, the least-squares step from each pose."""
+        xp, count = self._xp, len(self._levers)
+        slopes = self._levers @ moments(normals.swapaxes(1, 2), self._offsets)
+        across = (slopes * trust[:, None]) @ slopes.swapaxes(1, 2)
+        along = (_ALONG + _DAMPING) * (trust.sum(axis=1) + 1e-9)[:, None, None] * xp.eye(count)
+        forces = (dot(offsets, normals)[..., None] * normals + _ALONG * offsets) * trust[..., None]
+        totals = (self._offsets @ forces).swapaxes(1, 2).reshape(len(forces), -1, 1)
+        with host_stage("pose steps"):
+            systems = download(xp.concatenate([across + along, self._levers @ totals], axis=2))
+            return np.linalg.solve(systems[..., :-1], systems[..., -1:])[..., 0]
 
     def _pairs(self, poses: Rigid, reach: float) -> tuple[Array, Array, Array]:
         """In the body's frame, each point's way to its match and that one's normal; and its closeness, from 0 to 1."""
+        poses = Rigid(*upload_together([poses.rotation, poses.translation], self._xp))
         moved = poses.apply(self.sampled.points)
         distances, nearest = self.index.nearest(moved, slack=0.5)
         offsets, normals = (
@@ -68,7 +81,8 @@ class ShapePairing:
     def __init__(self, sampled: Edges, probed: Edges) -> None:
         self._sampled, self._probed = sampled, probed
         self.body, self.target = Body.of(sampled.points), Body.of(probed.points)
-        self.outlines = sampled.points, probed.points
+        with host_stage("sample points"):
+            self.outlines = download((sampled.points[:TILT_POINTS], probed.points[:TILT_POINTS]))
         self.coarse = self._fit(100, 2500, 0.08)
         self.middle = self._fit(400, 10_000, 0.04)
         self.fine = self._fit(1500, None, 0.025)
@@ -82,11 +96,11 @@ class ShapePairing:
     def refined(self, pose: Rigid, score: float, progress: Progress) -> tuple[Rigid, float]:
         """The fit of all the points, and how far the fits of each half of the surface lie from it."""
         progress("Refining the pose", 0.0)
-        xp, radius, fit = namespace(self.body.centre), self.body.radius, self._last_fit
+        xp, radius, fit = namespace(self._sampled.points), self.body.radius, self._last_fit
         pose = fit.climb(pose, 0.02 * radius, rounds=30, settled=2e-5 * radius).poses
         progress("Refining the pose", 0.6)
-        zones = zones_of(self.fine.sampled.points, 2)[0]
-        sides = xp.stack([(zones >> axis) % 2 == side for axis in range(2) for side in range(2)])
+        zones = zones_of(self.fine.points)
+        sides = xp.asarray(np.stack([(zones >> axis) % 2 == side for axis in range(2) for side in range(2)]))
         halves = self.fine.climb(joined(*[pose] * len(sides)), 0.02 * radius, 8, weights=sides).poses
         return pose, float((self.body.distances(pose, halves) ** 2).mean())
 

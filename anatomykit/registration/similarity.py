@@ -1,13 +1,16 @@
 """How well two images agree at some points, whatever their modalities.
 
-A measure is made with the values of one image at the points. It is given the other's under each of k poses, (k, n).
+A measure is made on the host with one image's values at the points. It is given the other's under k poses, (k, n).
 """
 
-from typing import Protocol
+import functools
+from typing import Any, Protocol
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, namespace, upload_together
+from anatomykit.compute.fusion import fused
+from anatomykit.compute.gathering import gathered
 from anatomykit.compute.groups import count_by
 
 _RANKS = np.linspace(0.002, 0.998, 65)
@@ -20,22 +23,21 @@ _DOUBT = 0.15
 
 
 class Measure(Protocol):
-    def agreement(self, values: Array) -> tuple[Array, Array]:
-        """The agreement, (k,), and the share of the points that are known, (k,)."""
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        """The agreement summed over the known points, (k,); their number, (k,); and its rise with each value, (k, n).
 
-    def slopes(self, values: Array) -> Array:
-        """How the agreement rises with each value, (k, n), up to a factor for each pose."""
+        The rise is zero where the value is unknown.
+        """
 
 
 class GreyScale:
     """Maps values to 0..1, half by their size and half by their rank, so that neither bone nor a hot spot takes all."""
 
     def __init__(self, values: Array) -> None:
-        xp = namespace(values)
-        ordered = xp.sort(values[xp.isfinite(values)])
-        knots = download(ordered[xp.asarray((_RANKS * len(ordered)).astype(int))]).astype(float)
+        ordered = np.sort(values[np.isfinite(values)])
+        knots = ordered[(_RANKS * len(ordered)).astype(int)].astype(float)
         if knots[0] == knots[-1]:
-            knots[[0, -1]] = float(ordered[0]), float(ordered[-1])
+            knots[[0, -1]] = ordered[[0, -1]]
         self.low, self.width = float(knots[0]), float(knots[-1] - knots[0]) or 1.0
         sizes = (knots - self.low) / self.width
         # A run of equal values must not become a cliff.
@@ -44,9 +46,11 @@ class GreyScale:
 
     def steps(self, values: Array) -> Array:
         """From 1 to `_STEPS`, and 0 for NaN."""
-        xp = namespace(values)
-        scaled = (values - self.low) * ((_STEPS - 1) / self.width) + 1.5
-        return xp.fmax(scaled.clip(1, _STEPS, out=scaled), 0, out=scaled).astype(xp.int64)
+        return _steps(values, self.low, (_STEPS - 1) / self.width)
+
+    def parts(self, count: int) -> Array:
+        """For each step, which of `count` even parts of the scale it lies in, from 1; and 0 for step 0."""
+        return np.concatenate([[0], 1 + np.minimum(self.levels * count, count - 1).astype(int)])
 
 
 class MutualInformation:
@@ -55,84 +59,80 @@ class MutualInformation:
     Each of the points' `zones` has a histogram of its own, so that a coil's shading cannot draw the images apart.
     """
 
-    def __init__(self, own: Array, other: GreyScale, bins: int, zones: Array, zone_count: int) -> None:
-        xp, parts, scale = namespace(own), bins * _PARTS, GreyScale(own)
-
-        def parts_of(levels: Array) -> Array:
-            return xp.asarray(np.concatenate([[0], 1 + np.minimum(levels * parts, parts - 1).astype(int)]))
-
+    def __init__(self, xp: Any, own: Array, other: GreyScale, bins: int, zones: Array | int, zone_count: int) -> None:
+        parts, scale = bins * _PARTS, GreyScale(own)
         self._other, self._side, self._zone_count = other, parts + 1, zone_count
-        self._rows = (zones * self._side + parts_of(scale.levels).take(scale.steps(own))) * self._side
-        self._columns = parts_of(other.levels)
-        steepness = np.pad(np.gradient(other.levels)[1:-1], (2, 1)) * _STEPS
-        self._steepness = xp.asarray(steepness.astype(np.float32))
-        gaps = (np.arange(parts)[:, None] + 0.5) / _PARTS - np.arange(-0.5, bins + 1)
-        window = np.where(abs(gaps) < 0.5, 0.75 - gaps**2, np.maximum(1.5 - abs(gaps), 0) ** 2 / 2)
-        slope = np.where(abs(gaps) < 0.5, -2 * gaps, -np.sign(gaps) * np.maximum(1.5 - abs(gaps), 0))
-        window, slope = (np.pad(part, ((1, 0), (0, 0))) for part in (window, slope))
-        self._window, self._blur, self._slope = (
-            xp.asarray(part.astype(np.float32, order="C")) for part in (window, window.T, slope.T)
+        rows = (zones * self._side + scale.parts(parts).take(scale.steps(own))) * self._side
+        steepness = np.concatenate([[0, 0], other.levels[2:] - other.levels[:-2], [0]]) * (
+            _STEPS / 2 * bins / other.width
         )
+        window, slope = _spline_window(bins)
+        self._rows, self._columns = upload_together([rows, other.parts(parts)], xp)
+        tables = [table.astype(np.float32, order="C") for table in (steepness, window, window.T, slope.T)]
+        self._steepness, self._window, self._blur, self._slope = upload_together(tables, xp)
 
-    def agreement(self, values: Array) -> tuple[Array, Array]:
-        count, size = values.shape
-        joint, surprise = self._histograms(self._cells(self._other.steps(values)))
-        known = joint.reshape(count, -1).sum(axis=1) + 1e-3
-        return (joint * surprise).reshape(count, -1).sum(axis=1) / known, known / size
-
-    def slopes(self, values: Array) -> Array:
-        steps = self._other.steps(values)
-        cells = self._cells(steps)
-        slopes = (self._window @ (self._histograms(cells)[1] @ self._slope)).take(cells)
-        slopes *= self._steepness.take(steps)
-        return slopes
-
-    def _cells(self, steps: Array) -> Array:
-        """Each value's place in the histograms of all the poses and zones."""
-        size = self._zone_count * self._side**2
-        cells = self._columns.take(steps)
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        xp, count, side = namespace(values), len(values), self._side
+        steps, size = self._other.steps(values), self._zone_count * side**2
+        cells = gathered(self._columns, steps)
         cells += self._rows
-        if len(cells) > 1:
-            cells += namespace(cells).arange(0, len(cells) * size, size)[:, None]
-        return cells
-
-    def _histograms(self, cells: Array) -> tuple[Array, Array]:
-        """The smooth joint histograms, and the logarithm of how much fuller each bin is than by chance."""
-        xp, side = namespace(cells), self._side
-        counts = count_by(cells.ravel(), len(cells) * self._zone_count * side**2).astype(xp.float32)
-        joint = self._blur @ counts.reshape(-1, side, side) @ self._window
-        rows, columns = joint.sum(axis=2, keepdims=True) + 1e-3, joint.sum(axis=1, keepdims=True) + 1e-3
-        totals, doubt = rows.sum(axis=1, keepdims=True), _DOUBT * len(self._blur) ** 2
-        return joint, xp.log((joint * (totals**2 / rows) / columns + doubt) / (totals + doubt))
+        if count > 1:
+            cells += xp.arange(0, count * size, size)[:, None]
+        counts = count_by(cells.ravel(), count * size).astype(xp.float32)
+        joint = self._blur @ (counts.reshape(-1, side) @ self._window).reshape(-1, side, len(self._blur))
+        rows, columns = joint.sum(axis=2, keepdims=True), joint.sum(axis=1, keepdims=True)
+        totals = rows.sum(axis=1, keepdims=True)
+        surprise, information = _surprise(joint, rows, columns, totals, _DOUBT * len(self._blur) ** 2)
+        slopes = gathered(((self._window @ surprise).reshape(-1, len(self._blur)) @ self._slope).ravel(), cells)
+        slopes *= gathered(self._steepness, steps)
+        return information.reshape(count, -1).sum(axis=1), totals.reshape(count, -1).sum(axis=1), slopes
 
 
 class EdgeAgreement:
-    """The mean squared correlation within small patches, which is high where the two images' edges run alike.
+    """The squared correlation within small patches, which is high where the two images' edges run alike.
 
     `own` is (points in a patch, patches). `noise` is the variance within a patch below which the other image is flat.
     """
 
-    def __init__(self, own: Array, noise: float) -> None:
-        xp = namespace(own)
+    def __init__(self, xp: Any, own: Array, noise: float) -> None:
         centred = own - own.mean(axis=0)
         energy = (centred**2).sum(axis=0)
-        self._own, self._noise = centred / xp.sqrt(energy + 0.04 * energy.mean()), noise * len(own)
+        self._own, self._noise = xp.asarray(centred / np.sqrt(energy + 0.04 * energy.mean())), noise * len(own)
 
-    def agreement(self, values: Array) -> tuple[Array, Array]:
-        known, _, shared, gain = self._fits(values)
-        share = known.mean(axis=(1, 2))
-        return (gain * shared).mean(axis=(1, 2)) / (share + 1e-3), share
-
-    def slopes(self, values: Array) -> Array:
-        _, centred, _, gain = self._fits(values)
-        return (gain * (self._own - gain * centred)).reshape(values.shape)
-
-    def _fits(self, values: Array) -> tuple[Array, Array, Array, Array]:
-        """For each patch: whether it is known, its centred values, their product with its own, and the best gain."""
-        xp = namespace(values)
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        xp, size = namespace(values), len(self._own)
         patches = values.reshape(len(values), *self._own.shape)
         means = patches.mean(axis=1, keepdims=True)
         known = xp.isfinite(means)
         centred = xp.where(known, patches - means, 0)
         shared = (centred * self._own).sum(axis=1, keepdims=True)
-        return known, centred, shared, shared / ((centred**2).sum(axis=1, keepdims=True) + self._noise)
+        gain = shared / ((centred * centred).sum(axis=1, keepdims=True) + self._noise)
+        slopes = _towards(self._own, centred, gain, 2 * size).reshape(values.shape)
+        return (gain * shared).sum(axis=(1, 2)) * size, known.sum(axis=(1, 2), dtype=xp.float32) * size, slopes
+
+
+@functools.cache
+def _spline_window(bins: int) -> tuple[Array, Array]:
+    """Each part's share in each bin, and its slope. Part 0 holds the unknown values, and has none."""
+    gaps = (np.arange(bins * _PARTS)[:, None] + 0.5) / _PARTS - np.arange(-0.5, bins + 1)
+    window = np.where(abs(gaps) < 0.5, 0.75 - gaps**2, np.maximum(1.5 - abs(gaps), 0) ** 2 / 2)
+    slope = np.where(abs(gaps) < 0.5, -2 * gaps, -np.sign(gaps) * np.maximum(1.5 - abs(gaps), 0))
+    return np.pad(window, ((1, 0), (0, 0))), np.pad(slope, ((1, 0), (0, 0)))
+
+
+@fused
+def _steps(xp: Any, values: Array, low: float, scale: float) -> Array:
+    return xp.fmax(xp.clip((values - low) * scale + 1.5, 1.0, float(_STEPS)), 0).astype(xp.int64)
+
+
+@fused
+def _surprise(xp: Any, joint: Array, rows: Array, columns: Array, totals: Array, doubt: float) -> tuple[Array, Array]:
+    """The logarithm of how much fuller each bin is than by chance, and that times the bin's count."""
+    weight = totals + doubt
+    surprise = xp.log(joint * (totals * totals / weight / (rows + 1e-3)) / (columns + 1e-3) + doubt / weight)
+    return surprise, surprise * joint
+
+
+@fused
+def _towards(_: Any, own: Array, centred: Array, gain: Array, factor: int) -> Array:
+    return factor * gain * (own - gain * centred)

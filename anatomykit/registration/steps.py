@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array
 
 
 class Steps:
@@ -12,20 +12,20 @@ class Steps:
     """
 
     def __init__(self, centre: Array, radius: float, growing: bool = False) -> None:
-        xp, axes = namespace(centre), np.eye(len(centre) + 1)
+        axes = np.eye(len(centre) + 1)
         planes = [(0, 1)] if len(centre) == 2 else [(1, 2), (2, 0), (0, 1)]
         generators = [(np.outer(axes[b], axes[a]) - np.outer(axes[a], axes[b])) / radius for a, b in planes]
         generators += [np.outer(axis, axes[-1]) for axis in axes[:-1]]
         if growing:
             generators.append((axes - np.outer(axes[-1], axes[-1])) / radius)
-        self.count, self._identity = len(generators), xp.asarray(axes)
-        self._generators = xp.asarray(np.array(generators, np.float32))
-        self._halves = xp.asarray(np.reshape(generators, (self.count, -1)) / 2)
+        self.count, self._identity = len(generators), axes
+        self._generators = np.array(generators)
+        self._halves = np.reshape(generators, (self.count, -1)) / 2
 
     def matrices(self, steps: Array) -> Array:
         """Homogeneous matrices from `steps`, (k, p). Cayley's transform keeps turns and shifts exactly rigid."""
         half = (steps @ self._halves).reshape(-1, *self._identity.shape)
-        return namespace(steps).linalg.solve(self._identity - half, self._identity + half)
+        return np.linalg.solve(self._identity - half, self._identity + half)
 
     def levers(self, matrices: Array) -> Array:
         """(k, p, m): what turns `moments` into work along each step, for points under `matrices`, (k, d, d + 1)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
@@ -64,7 +64,7 @@ def _some(points: Array, name: str) -> Array:
         raise InputError(f"it has {len(points)} finite points, and 3 or more are needed", name)
     chosen = np.random.default_rng(0).choice(len(points), min(len(points), _CLOUD_POINTS), replace=False)
     points = points[namespace(points).asarray(chosen)]
-    *_, second, first = np.linalg.eigvalsh(download(Body.of(points).spread))
+    *_, second, first = np.linalg.eigvalsh(Body.of(points).spread)
     if not second > 1e-10 * first:
         raise InputError("its points lie on one line, which leaves a turn undecided", name)
     return points

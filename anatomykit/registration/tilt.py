@@ -53,18 +53,19 @@ def _tilt(centroid: Array, centred: Array, orders: list[Array]) -> Tilt:
 
 
 def two_means(points: Array) -> Array:
-    """Two cluster centres, (2, d), by Lloyd's iteration from the means of the points' first and second halves."""
-    xp = namespace(points)
-    total = points.sum(axis=0)
-    in_second = xp.arange(len(points)) >= len(points) // 2
+    """Two cluster centres, (..., 2, d), by Lloyd's iteration from the means of the points' first and second halves."""
+    xp, size = namespace(points), points.shape[-2]
+    total = points.sum(axis=-2, keepdims=True)
+    in_second = (xp.arange(size) >= size // 2)[None]
     for _ in range(_MOST_ROUNDS):
         members = in_second.astype(points.dtype)
-        count, second_total = members.sum(), members @ points
-        first, second = (total - second_total) / xp.maximum(len(points) - count, 1), second_total / xp.maximum(count, 1)
-        in_second, before = points @ (second - first) > (second + first) @ (second - first) / 2, in_second
+        count, second_total = members.sum(axis=-1, keepdims=True), members @ points
+        first, second = (total - second_total) / xp.maximum(size - count, 1), second_total / xp.maximum(count, 1)
+        way, before = second - first, in_second
+        in_second = way @ points.swapaxes(-1, -2) > way @ (second + first).swapaxes(-1, -2) / 2
         if bool((in_second == before).all()):
             break
-    return xp.stack([first, second])
+    return xp.concatenate([first, second], axis=-2)
 
 
 def kmeans_poses(fixed: Tilt, moving: Tilt) -> Rigid:
@@ -76,7 +77,7 @@ def kmeans_poses(fixed: Tilt, moving: Tilt) -> Rigid:
 
 def _line_between_clusters(points: Array, orders: list[Array]) -> Array:
     """The direction between the two centres, for the order of the points that ends in the tightest clusters."""
-    centres = namespace(points).stack([two_means(points[order]) for order in orders]) - points.mean(axis=0)
+    centres = two_means(points.take(namespace(points).stack(orders), axis=0)) - points.mean(axis=0)
     # About the mean, this product is minus the variance that the split explains.
     first, second = centres[int(dot(centres[:, 0], centres[:, 1]).argmin())]
     return unit(second - first)
