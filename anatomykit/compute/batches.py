@@ -9,7 +9,8 @@ from anatomykit.compute.threads import Answer, Item, core_count, map_on_cores
 #: Numbers that the widest array of a batch holds. Smaller batches would keep threads waiting for each other.
 HOST_BATCH = 1 << 19
 _DEVICE_BATCH = 1 << 24
-_BATCHES_PER_CORE = 4
+#: Between reports of progress. Each report waits for every thread.
+_BATCHES_PER_CORE = 16
 
 
 def map_with_progress(

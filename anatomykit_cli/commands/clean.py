@@ -24,12 +24,14 @@ def run(arguments: Namespace, settings: dict[str, object], workspace: "Workspace
     roi = load_roi(workspace.scene, arguments.roi) if arguments.roi else None
     marks = (workspace.load_model(path) if path else None for path in (arguments.keep_marks, arguments.remove_marks))
     outputs = workspace.logic(PointCloudCleanLogic).clean(cloud, roi, *marks, **settings)
-    workspace.save_model(outputs.kept, arguments.output, like=cloud)
-    if arguments.removed and outputs.removed.GetPolyData().GetNumberOfPoints():
-        workspace.save_model(outputs.removed, arguments.removed, like=cloud)
+    kept, removed, report = outputs.kept, outputs.removed, Report(**outputs.summary())
+    del outputs  # It holds a copy of the scan, for revising, and saving takes the most memory.
+    workspace.save_model(kept, arguments.output, like=cloud)
+    if arguments.removed and removed.GetPolyData().GetNumberOfPoints():
+        workspace.save_model(removed, arguments.removed, like=cloud)
     elif arguments.removed:  # An empty file, so that an earlier run's is not mistaken for this one's.
         write_polymesh(arguments.removed, PolyMesh(np.zeros((0, 3))))
-    return outputs
+    return report
 
 
 _KEPT_OUTPUTS = tuple(dict.fromkeys(CLOUD_OUTPUTS + MESH_OUTPUTS))
