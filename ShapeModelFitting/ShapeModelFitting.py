@@ -120,14 +120,14 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         weights = np.asarray(deviations, float)[: len(shapes.variances)]
         return show_instance(model, shapes.instance(weights * shapes.variances[: len(weights)] ** 0.5))
 
-    def evaluate(self, model: Source, **settings: Any) -> EvaluateOutputs:
-        """Compactness, specificity and generalisation, by the number of modes."""
+    def evaluate(self, model: Source, scene: Scene = None, **settings: Any) -> EvaluateOutputs:
+        """Compactness, specificity and generalisation, by the number of modes. A file's go in `scene`."""
         from anatomykit.shape_model.evaluation import evaluate_model
 
         found = self.compute(
             evaluate_model, (self.readModel(model),), EvaluateSettings.of(settings), gainsFromGpu=False
         )
-        return add_evaluation(scene_of(model), found, name_of(model))
+        return add_evaluation(scene_of(model) if scene is None else scene, found, name_of(model))
 
     def export(self, model: Source, table: Path, folder: Path) -> Report:
         """Write the subjects' centroid sizes and scores as CSV, and the mean and each subject's mesh in a folder."""

@@ -1,15 +1,19 @@
 """Dense symmetric positive definite systems."""
 
+import numpy as np
 from scipy.linalg import cholesky, lapack
 
 from anatomykit.compute.arrays import Array, namespace, on_device
 
 
 def whitener(covariance: Array) -> Array:
-    """The lower triangular W for which W.T @ W is the inverse of `covariance`, (n, n)."""
+    """The lower triangular W for which W.T @ W is the inverse of `covariance`, (..., n, n), which it may overwrite."""
     xp = namespace(covariance)
     if on_device(covariance):
         return xp.linalg.inv(xp.linalg.cholesky(covariance))
-    # The transpose is in LAPACK's own order, so it is copied only once and then inverted in place.
-    factor = cholesky(covariance.T, check_finite=False)
-    return lapack.get_lapack_funcs("trtri", (factor,))(factor, lower=False, overwrite_c=True)[0].T
+    invert = lapack.get_lapack_funcs("trtri", (covariance,))
+    for index in np.ndindex(covariance.shape[:-2]):
+        # The transpose is in LAPACK's own order, so nothing is copied.
+        factor = cholesky(covariance[index].T, overwrite_a=True, check_finite=False)
+        covariance[index] = invert(factor, lower=False, overwrite_c=True)[0].T
+    return covariance

@@ -14,12 +14,14 @@ from anatomykit.geometry.sampling import sample_surface
 from anatomykit.report import Report
 from anatomykit.shape_model.correspondence import Corresponded, as_given, reflected, register_all
 from anatomykit.shape_model.frames import inside_out
+from anatomykit.shape_model.kernels import side_by_side
 from anatomykit.shape_model.landmarks import Landmarks, mean_landmarks
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.parallel import in_parallel
+from anatomykit.shape_model.parallel import in_groups
 from anatomykit.shape_model.published import deform_onto_all
 from anatomykit.shape_model.settings import PUBLISHED_VARIANCE_PERCENT, BuildSettings
 from anatomykit.shape_model.statistics import align_shapes, principal_components
+from anatomykit.shape_model.topology import repeated
 from anatomykit.shape_model.training import TrainingSet
 from anatomykit.shape_model.widening import widened
 
@@ -48,7 +50,7 @@ def build_model(
     with single_blas_thread():
         found = _corresponded(training, template, settings, progress.part(0, 0.8))
         bones = [Mesh(shape, template.faces, mesh.name) for shape, mesh in zip(found.shapes, meshes, strict=True)]
-        residuals = _residuals(meshes, bones, progress.part(0.8, 0.85))
+        residuals = _residuals(meshes, found.shapes, template.faces, progress.part(0.8, 0.85))
         # On a tie, the first mesh decides.
         usual = 2 * sum(found.is_mirrored) + (found.is_mirrored[0] - 0.5) > len(meshes)
         mirrored = [number for number, side in enumerate(found.is_mirrored) if side != usual]
@@ -89,16 +91,23 @@ def _corresponded(training: TrainingSet, template: Mesh, settings: BuildSettings
     return register_all(training.meshes, template, progress)
 
 
-def _residuals(meshes: Sequence[Mesh], bones: list[Mesh], progress: Progress) -> list[float]:
+def _residuals(meshes: Sequence[Mesh], shapes: Array, faces: Array, progress: Progress) -> list[float]:
     """The mean distance from each mesh to the template that was deformed onto it."""
+    xp = namespace(shapes)
 
-    def residual(number: int, waiting: Progress) -> Array:
+    def residuals(numbers: Sequence[int], waiting: Progress) -> list[float]:
         waiting("Measuring the residuals", 0)
-        samples = sample_surface(meshes[number], _RESIDUAL_SAMPLES, np.random.default_rng(2))[0]
-        return SurfaceIndex(bones[number].vertices, bones[number].faces).closest(samples, exact=False).distances.mean()
+        samples = xp.stack(
+            [sample_surface(meshes[at], _RESIDUAL_SAMPLES, np.random.default_rng(2))[0] for at in numbers]
+        )
+        centres = samples.mean(axis=1, keepdims=True)
+        deformed = shapes[numbers[0] : numbers[-1] + 1] - centres
+        gap = 8 * xp.abs(deformed).max()
+        joined = repeated(faces, side_by_side(deformed, gap))
+        found = SurfaceIndex(joined.vertices, joined.faces).closest(side_by_side(samples - centres, gap), exact=False)
+        return download(found.distances.mean(axis=1)).tolist()
 
-    like = bones[0].vertices
-    return download(namespace(like).stack(in_parallel(residual, range(len(bones)), progress, like))).tolist()
+    return in_groups(residuals, range(len(meshes)), progress, shapes[0])
 
 
 def _doubts(training: TrainingSet, residuals: list[float]) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ _BEHIND = 12
 #: Added to the cost of the other side, so that a toss-up goes to the side that most training bones had.
 _OTHER_SIDE = 1.0
 #: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
-_SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
+SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
 #: Names are wrong if heeding them costs this much in the search, and this much more for each.
 _MISNAMED = (15, 3)
 
@@ -56,7 +56,7 @@ def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Pr
     trials = _tried(fitter, few, heeded, _MOST_TRIALS)
     best = trials[0].estimate
     assert best.trust is not None
-    if (best.novelty > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
+    if (best.novelty[0] > SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
         progress("Searching harder for the pose", 0.3)
         candidates = _candidates(fitter, few, sides, _MORE_EFFORT)
         trials += _tried(fitter, few, _heeding_names(fitter, few, sides, candidates), _MOST_TRIALS)
@@ -70,25 +70,21 @@ def quick_cost(fitter: Fitter, probing: Probing, sides: tuple[int, ...]) -> floa
 
 
 def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> list[Hypothesis]:
+    """Likeliest first."""
+    xp = namespace(few.points)
+    candidates = candidates[xp.argsort(candidates.costs)[:most]]
     costs, is_mirrored = download((candidates.costs, candidates.is_mirrored))
-    order = np.argsort(costs)
-    hopeful = [number for number in order[:most].tolist() if costs[number] < costs.min() + _HOPELESS]
-    trials = [
-        Hypothesis(
-            fitter.start(each.poses, fitter.search.displacements(few.points, each)), 0, bool(is_mirrored[number])
-        )
-        for number, each in ((number, candidates[number]) for number in hopeful)
-    ]
+    hopeful = slice(int((costs < costs[0] + _HOPELESS).sum()))
+    candidates, is_mirrored = candidates[hopeful], is_mirrored[hopeful]
+    estimates = fitter.start(candidates.poses, fitter.search.displacements(few.points, candidates))
     for done, slack in enumerate(_TRIAL_SLACKS):
-        estimates = [fitter.refine(few, trial.estimate, slack) for trial in trials]
-        costs = download(namespace(few.points).stack([estimate.cost for estimate in estimates]))
-        costs = costs + _OTHER_SIDE * np.array([trial.is_mirrored for trial in trials])
-        trials = [
-            Hypothesis(estimates[number], float(costs[number]), trials[number].is_mirrored)
-            for number in np.argsort(costs).tolist()
-            if done == 0 or costs[number] < costs.min() + _BEHIND
-        ]
-    return trials
+        estimates = fitter.refine(few, estimates, slack)
+        assert estimates.cost is not None
+        if done:
+            costs = download(estimates.cost) + _OTHER_SIDE * is_mirrored
+            if len(kept := np.flatnonzero(costs < costs.min() + _BEHIND)) < len(costs):
+                estimates, costs, is_mirrored = estimates[xp.asarray(kept)], costs[kept], is_mirrored[kept]
+    return [Hypothesis(estimates[at], float(costs[at]), bool(is_mirrored[at])) for at in np.argsort(costs).tolist()]
 
 
 def _candidates(fitter: Fitter, probing: Probing, sides: tuple[int, ...], effort: int = 1) -> Candidates:

@@ -1,7 +1,8 @@
 """Putting whole or cut bones onto one reference bone, mirrored if they are of the other side."""
 
+import itertools
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,16 @@ from anatomykit.compute.progress import Progress
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.shape_model.frames import Frame, inside_out
-from anatomykit.shape_model.parallel import in_parallel
+from anatomykit.shape_model.parallel import in_groups
 from anatomykit.shape_model.poses import rms_radius
-from anatomykit.shape_model.registration import Registration, Target
-from anatomykit.shape_model.search import PoseSearch
+from anatomykit.shape_model.registration import Registration, Targets
+from anatomykit.shape_model.search import Candidates, PoseSearch
 
 #: How much bones are taken to differ in scale, and in stretch along each axis, before any model of them exists.
 _SCALE_DEVIATION, _STRETCH_DEVIATION = 0.08, 0.03
 _SAMPLES = 1000
+#: The arrays of one bone's search are too small to keep a core busy.
+_PLACED_TOGETHER = 3
 #: A bone is symmetric if its own mirror image costs less than this share of what another person's bone does.
 _SYMMETRIC = 0.6
 #: A side is plain if the other costs this many times as much. If not, a deformation must favour mirroring by this much.
@@ -33,9 +36,9 @@ class Placement(NamedTuple):
     cost: float
     is_mirrored: bool
 
-    def target(self, vertex_count: int = 0) -> Target:
+    def placed(self) -> Mesh:
         moved = self.frame.mesh_inward(self.mesh)
-        return Target(inside_out(moved) if self.is_mirrored else moved, vertex_count)
+        return inside_out(moved) if self.is_mirrored else moved
 
 
 class Reference:
@@ -52,28 +55,36 @@ class Reference:
     def registration(self) -> Registration:
         return Registration(self.shape)
 
-    def place(self, mesh: Mesh, side: int = 1, *, is_whole: bool = True) -> Placement:
-        """The best placement of the mesh as it is, for side 1, or of its mirror image, for side -1."""
-        samples = _samples(mesh)
-        size = rms_radius(samples) / self._radius if is_whole else self.frame.size
-        points = ((samples - mesh.centroid) / size).astype(np.float32)
-        best = (self._search.on_whole if is_whole else self._search.anywhere)(points, (side,))[0]
-        axes, shift = best.poses.rotation.T.astype(np.float64), best.poses.translation
-        deviations, cost = download((best.deviations, best.costs))
-        scale = 1 + _SCALE_DEVIATION * float(deviations[0]) + _STRETCH_DEVIATION * float(deviations[1:].mean())
-        return Placement(mesh, Frame(mesh.centroid - size * (axes @ shift), axes, size * scale), float(cost), side < 0)
+    def place(self, meshes: Sequence[Mesh], sides: tuple[int, ...], *, are_whole: bool = True) -> list[list[Placement]]:
+        """The best placement of each mesh as it is, for side 1, and of its mirror image, for side -1."""
+        xp = namespace(self.shape.vertices)
+        samples, centroids = xp.stack([_samples(mesh) for mesh in meshes]), xp.stack([mesh.centroid for mesh in meshes])
+        radii = xp.sqrt(samples.var(axis=1).sum(axis=1))
+        sizes = radii / self._radius if are_whole else xp.full(len(meshes), self.frame.size)
+        sets = ((samples - centroids[:, None]) / sizes[:, None, None]).astype(np.float32)
+        if are_whole:
+            best = self._search.on_whole(sets, sides)
+        else:
+            each = (self._search.anywhere(points, (side,))[:1] for points in sets for side in sides)
+            best = reduce(Candidates.joined, each)
+        sizes, centroids = xp.repeat(sizes, len(sides)), xp.repeat(centroids, len(sides), axis=0)
+        axes = best.poses.rotation.swapaxes(1, 2).astype(np.float64)
+        centres = centroids - sizes[:, None] * (axes @ best.poses.translation[:, :, None])[:, :, 0]
+        growths = _SCALE_DEVIATION * best.deviations[:, 0] + _STRETCH_DEVIATION * best.deviations[:, 1:].mean(axis=1)
+        scaled, costs = download(xp.stack([sizes * (1 + growths), best.costs])).tolist()
+        placed = [
+            Placement(mesh, Frame(centres[at], axes[at], scaled[at]), costs[at], side < 0)
+            for at, (mesh, side) in enumerate(itertools.product(meshes, sides))
+        ]
+        return [placed[start : start + len(sides)] for start in range(0, len(placed), len(sides))]
+
+    def mirror_image(self) -> Placement:
+        return self.place([self.mesh], (-1,))[0][0]
 
     def is_symmetric(self, placements: Sequence[Placement]) -> bool:
         """Whether this kind of bone has no side, like a sacrum, given other people's bones placed on it."""
         between_people = float(np.quantile([placement.cost for placement in placements], 0.5, method="higher"))
-        return self.place(self.mesh, -1).cost < _SYMMETRIC * between_people
-
-    def better_side(self, same: Placement, other: Placement) -> Placement:
-        """A bone that is twisted unlike the reference suits both sides badly, until it is allowed to deform."""
-        if max(same.cost, other.cost) > _PLAIN_SIDE * min(same.cost, other.cost):
-            return min(same, other, key=lambda placement: placement.cost)
-        as_it_is, mirrored = (self.registration.misfit(placement.target()) for placement in (same, other))
-        return other if _MIRRORING_GAIN * mirrored < as_it_is else same
+        return self.mirror_image().cost < _SYMMETRIC * between_people
 
 
 def place_all(
@@ -81,19 +92,29 @@ def place_all(
 ) -> tuple[list[Placement], bool]:
     """Each bone on its better side, and whether the bone is symmetric, in which case none is mirrored."""
 
-    def both_ways(mesh: Mesh, waiting: Progress) -> list[Placement]:
+    def both_ways(group: Sequence[Mesh], waiting: Progress) -> list[list[Placement]]:
         waiting("Aligning the bones", 0)
-        return [reference.place(mesh, side, is_whole=are_whole) for side in (1, -1)]
+        return reference.place(group, (1, -1), are_whole=are_whole)
 
-    def better(pair: list[Placement], waiting: Progress) -> Placement:
+    def misfits(group: Sequence[Placement], waiting: Progress) -> list[float]:
         waiting("Telling left from right", 0)
-        return reference.better_side(*pair)
+        return reference.registration.misfits(targets_of(group))
 
     like = reference.shape.vertices
-    pairs = in_parallel(both_ways, meshes, progress.part(0, 0.7), like)
-    if reference.is_symmetric([min(pair, key=lambda placement: placement.cost) for pair in pairs]):
+    pairs = in_groups(both_ways, meshes, progress.part(0, 0.7), like, _PLACED_TOGETHER if are_whole else 1)
+    placed = [min(pair, key=lambda placement: placement.cost) for pair in pairs]
+    if reference.is_symmetric(placed):
         return [same for same, _ in pairs], True
-    return in_parallel(better, pairs, progress.part(0.7, 1), like), False
+    # A bone that is twisted unlike the reference suits both sides badly, until it is allowed to deform.
+    doubtful = [at for at, pair in enumerate(pairs) if max(each.cost for each in pair) <= _PLAIN_SIDE * placed[at].cost]
+    found = in_groups(misfits, [each for at in doubtful for each in pairs[at]], progress.part(0.7, 1), like)
+    for at, as_it_is, mirrored in zip(doubtful, found[::2], found[1::2], strict=True):
+        placed[at] = pairs[at][_MIRRORING_GAIN * mirrored < as_it_is]
+    return placed, False
+
+
+def targets_of(placements: Sequence[Placement], vertex_count: int = 0) -> Targets:
+    return Targets.of([placement.placed() for placement in placements], vertex_count)
 
 
 def _samples(mesh: Mesh) -> Array:

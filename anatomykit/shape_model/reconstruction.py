@@ -10,7 +10,7 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
+from anatomykit.shape_model.hypotheses import SUSPECT_NOVELTY, TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
@@ -23,7 +23,7 @@ _STAGES = ((128, 1, 3), (400, 1, 2), (900, 1, 2), (2000, 1, 1))
 _RIVAL_WITHIN = 3
 #: The model is tried at other scales if a fit is this many times larger or smaller than it, or trusts so few points.
 _UNUSUAL_GROWTH, _FEW_TRUSTED = 1.12, 0.85
-_GROWTHS = (0.5, 0.58, 0.67, 0.77, 0.88, 1.15, 1.32, 1.5)
+_SMALLER, _LARGER = (0.88, 0.77, 0.67, 0.58, 0.5), (1.15, 1.32, 1.5)
 #: How much likelier, as a logarithm, another scale must make the points.
 _GROWTH_MARGIN = 8
 
@@ -71,12 +71,8 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     assert estimate.solution is not None and estimate.trust is not None
     progress("Measuring the uncertainty", 0.8)
     surface = fitter.surface(estimate)
-    uncertainty = Uncertainty(fitter, estimate.solution, surface)
-    deviations, trust, next_point = (
-        uncertainty.deviations(),
-        estimate.trust,
-        uncertainty.best_next(estimate.noise_variance),
-    )
+    uncertainty, trust = Uncertainty(fitter, estimate.solution), estimate.trust
+    deviations, next_point = uncertainty.deviations(surface), uncertainty.best_next(surface, estimate.noise_variance)
     if len(probing.points) > len(trust):
         progress("Adding fine detail", 0.9)
         surface, deviations, trust = finish_on_all(fitter, probing, estimate, surface, deviations)
@@ -93,8 +89,8 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
         band=band * size,
         next_point=back.apply(next_point[None])[0].astype(np.float64) * size + centre,
         is_stray=trust < 0.5,
-        noise=float(estimate.noise_variance) ** 0.5 * size if observed.noise is None else observed.noise,
-        novelty=float(estimate.novelty) ** 0.5,
+        noise=float(estimate.noise_variance[0]) ** 0.5 * size if observed.noise is None else observed.noise,
+        novelty=float(estimate.novelty[0]) ** 0.5,
         is_misnamed=is_misnamed,
         has_rival_side=any(rival.is_mirrored != best.is_mirrored for rival in rivals),
         has_rival_pose=any(rival.is_mirrored == best.is_mirrored for rival in rivals),
@@ -122,19 +118,30 @@ def _sized_and_weighed(
     weighed = weigh(fitter, _probing(observed, size), sides, progress.part(0, 0.3))
     best = weighed.hypotheses[0]
     assert best.estimate.trust is not None
-    if (
-        best.estimate.trust.mean() > _FEW_TRUSTED
-        and 1 / _UNUSUAL_GROWTH < fitter.growth(best.estimate) < _UNUSUAL_GROWTH
-    ):
+    is_trusted, found = bool(best.estimate.trust.mean() > _FEW_TRUSTED), _growth(fitter, best)
+    if is_trusted and 1 / _UNUSUAL_GROWTH < found < _UNUSUAL_GROWTH:
         return size, weighed
+    # A fit that explains the points with little local change has gone the right way, if not far enough.
+    is_sound = is_trusted and bool(best.estimate.novelty[0] < SUSPECT_NOVELTY)
     costs: dict[float, float] = {}
-    for growth in _GROWTHS:
-        progress("Trying other sizes", 0.3 + 0.5 * len(costs) / len(_GROWTHS))
+    for growth in (_SMALLER if found < 1 else _LARGER) if is_sound else _SMALLER + _LARGER:
+        progress("Trying other sizes", 0.3 + 0.5 * len(costs) / len(_SMALLER + _LARGER))
         costs[growth] = count * (quick_cost(fitter, _probing(observed, growth * size), sides) + math.log(growth))
+        if is_sound and costs[growth] > min(costs.values()):
+            break
     growth = min(costs, key=costs.__getitem__)
+    if costs[growth] > best.cost and observed.named is None:
+        return size, weighed
     resized = weigh(fitter, _probing(observed, growth * size), sides, progress.part(0.8, 1))
     is_better = resized.hypotheses[0].cost + count * math.log(growth) < best.cost - _GROWTH_MARGIN
     return (growth * size, resized) if is_better else (size, weighed)
+
+
+def _growth(fitter: Fitter, hypothesis: Hypothesis) -> float:
+    """How many times wider than the mean the fitted shape is."""
+    assert hypothesis.estimate.solution is not None
+    places, moves = fitter.outline(hypothesis.estimate.solution, 100)
+    return float((places + moves).var(axis=0).sum() / places.var(axis=0).sum()) ** 0.5
 
 
 def _probing(observed: Observed, size: float) -> Probing:
@@ -165,5 +172,6 @@ def _converged(fitter: Fitter, probing: Probing, estimate: Estimate, progress: P
 
 
 def _distances_to(fitter: Fitter, rival: Hypothesis, vertices: Array) -> Array:
-    surface = fitter.surface(rival.estimate)
-    return NeighbourIndex(rival.estimate.pose.inverse().apply(surface.vertices)[::2]).nearest(vertices, slack=1)[0]
+    assert rival.estimate.solution is not None
+    places, moves = fitter.outline(rival.estimate.solution, 2500)
+    return NeighbourIndex(rival.estimate.pose.inverse().apply(places + moves)).nearest(vertices, slack=1)[0]

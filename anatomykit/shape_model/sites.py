@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from anatomykit.compute.arrays import Array
+from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.geometry.mesh import Mesh
 
 
 class Sites(NamedTuple):
-    """Places on the model, each as three vertices, (m, 3), and their weights."""
+    """Places on the model, each as three vertices, (..., 3), and their weights."""
 
     corners: Array
     weights: Array
@@ -20,5 +20,5 @@ class Sites(NamedTuple):
 
     def blend(self, values: Array) -> Array:
         """Per-vertex values, (n, ...), at the sites."""
-        near = values[self.corners].reshape(*self.corners.shape, -1)
-        return (self.weights[:, None] @ near).reshape(len(near), *values.shape[1:])
+        near = namespace(values).take(values, self.corners, axis=0).reshape(*self.corners.shape, -1)
+        return (self.weights[..., None, :] @ near).reshape(*self.corners.shape[:-1], *values.shape[1:])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
@@ -46,7 +46,8 @@ def same_person(shapes: Array) -> Array:
     A person's left and right bones are nearly one shape, and would make a model look better than it is on strangers.
     """
     rows = shapes.reshape(len(shapes), -1)
-    products = download(rows @ rows.T)
+    with host_stage("pairing subjects"):
+        products = download(rows @ rows.T)
     squared = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
     np.fill_diagonal(squared, np.inf)
     nearest = squared == squared.min(axis=1, keepdims=True)

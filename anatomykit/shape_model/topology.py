@@ -3,6 +3,7 @@
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.groups import count_by, sum_by
 from anatomykit.compute.sparse import SparseMatrix, sparse_matrix
 from anatomykit.geometry.mesh import Mesh
 
@@ -21,6 +22,29 @@ def border_edges(mesh: Mesh) -> tuple[Array, Array]:
     differs = xp.pad(xp.diff(keys[order]) != 0, 1, constant_values=True)
     alone = order[differs[:-1] & differs[1:]]
     return starts[alone], ends[alone]
+
+
+def averaging(mesh: Mesh) -> SparseMatrix:
+    """The matrix that gives each vertex the mean of the other corners of its faces."""
+    xp, count = namespace(mesh.faces), len(mesh.vertices)
+    starts, ends = directed_edges(mesh)
+    rows, columns = xp.concatenate([starts, ends]), xp.concatenate([ends, starts])
+    return sparse_matrix((1 / count_by(rows, count)[rows]).astype(np.float32), rows, columns, (count, count))
+
+
+def smoothed(mesh: Mesh, values: Array) -> Array:
+    """Each vertex's value averaged with those of its neighbours."""
+    xp, count = namespace(values), len(values)
+    starts, ends = directed_edges(mesh)
+    return ((values + sum_by(starts, xp.take(values, ends), count)) / (1 + count_by(starts, count))).astype(
+        values.dtype
+    )
+
+
+def repeated(faces: Array, shapes: Array) -> Mesh:
+    """One mesh of all the shapes, (bones, n, 3), which have these faces."""
+    firsts = namespace(faces).arange(len(shapes)) * shapes.shape[1]
+    return Mesh(shapes.reshape(-1, 3), (faces + firsts[:, None, None]).reshape(-1, 3))
 
 
 def laplacian(mesh: Mesh) -> SparseMatrix:

@@ -6,16 +6,16 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot
-from anatomykit.shape_model.kernels import pose_slopes
 from anatomykit.shape_model.posterior import Fitter, Solution
+from anatomykit.shape_model.topology import smoothed
 
 #: 95% lies within this many standard deviations. Near points it is over a normal distribution's 1.96, as matches are
 #: uncertain too. Far from them only the prior counts, whose variance came from few people: Student's t for about nine.
 _NEAR_BAND, _FAR_BAND = 2.05, 2.3
 #: The standard deviation, as a share of the size, at which the band is halfway between the two.
 _HALFWAY = 0.004
-#: Beyond this many multiplications, variances are found at fewer vertices and spread to the others.
-_MOST_WORK = 3e9
+#: Variances are found at about so many vertices, or at fewer beyond so many multiplications, and spread to the others.
+_MOST_VERTICES, _MOST_WORK = 1250, 3e9
 _CANDIDATES = 300
 
 
@@ -25,45 +25,49 @@ def band_of(deviations: Array) -> Array:
 
 
 class Uncertainty:
-    """Of the height of the true surface above `surface`, which is the solution's, in the model's `Frame`."""
+    """Of the height of the true surface above the solution's, in the model's `Frame`."""
 
-    def __init__(self, fitter: Fitter, solution: Solution, surface: Mesh) -> None:
-        self._fitter, self._solution, self._surface = fitter, solution, surface
-        self._root = solution.whitener.astype(np.float32)
-        wide = fitter.wide_slopes(solution.slopes, solution.pose_slopes)
-        self._wide_root = (solution.whitener @ wide).astype(np.float32)
-        self._novelty = solution.novelty.astype(np.float32)
+    def __init__(self, fitter: Fitter, solution: Solution) -> None:
+        self._fitter, self._solution = fitter, solution
+        self._root, self._wide_root, self._novelty = (
+            values.astype(np.float32) for values in (solution.whitener, solution.wide_root, solution.novelty)
+        )
 
-    def deviations(self, *, is_rough: bool = False) -> Array:
-        """The standard deviation at each vertex."""
-        xp, vertices = namespace(self._root), self._surface.vertices
-        stride = 1 + int(len(vertices) * len(self._root) ** 2 / _MOST_WORK) + 4 * is_rough
-        slopes, wide, explained = self._heights(slice(None, None, stride))
-        local = slopes[:, self._fitter.global_terms.stop :]
+    def variances(self, rows: Array | slice, points: Array, normals: Array) -> Array:
+        """At these vertices, which the solution has moved to about these points, with these normals."""
+        slopes, wide, explained = self._heights(rows, points, normals)
+        local = slopes[:, self._fitter.terms.whole_count :]
         variances = self._novelty * dot(local, local) + dot(wide, wide) - dot(explained, explained)
-        deviations = xp.sqrt(xp.maximum(variances, 0) + self._fitter.roughness**2)
-        if stride == 1:
-            return deviations
-        return deviations[NeighbourIndex(vertices[::stride]).query(vertices, 3)[1]].mean(axis=1)
+        return namespace(points).maximum(variances, 0) + self._fitter.roughness**2
 
-    def best_next(self, noise_variance: Array) -> Array:
+    def deviations(self, surface: Mesh) -> Array:
+        """The standard deviation at each vertex of the solution's surface."""
+        vertices = surface.vertices
+        stride = max(round(len(vertices) / _MOST_VERTICES), 1 + int(len(vertices) * len(self._root) ** 2 / _MOST_WORK))
+        rows = slice(None, None, stride)
+        found = self.variances(rows, vertices[rows], surface.vertex_normals[rows]) ** 0.5
+        if stride == 1:
+            return found
+        deviations = smoothed(surface, found[NeighbourIndex(vertices[rows]).nearest(vertices, slack=1)[1]])
+        deviations[rows] = found
+        return deviations
+
+    def best_next(self, surface: Mesh, noise_variance: Array) -> Array:
         """The place on the surface where a point is expected to lower the mean standard deviation most."""
-        xp, count = namespace(self._root), len(self._surface.vertices)
+        xp, count = namespace(self._root), len(surface.vertices)
         rows = xp.asarray(np.random.default_rng(len(self._root)).permutation(count)[:_CANDIDATES])
-        slopes, wide, explained = self._heights(rows)
+        slopes, wide, explained = self._heights(rows, surface.vertices[rows], surface.vertex_normals[rows])
         places = self._fitter.shape.vertices[rows]
-        local = self._fitter.local_covariance(places, slopes, places, slopes)
+        local = self._fitter.terms.local_covariance(places, slopes, places, slopes)
         covariance = self._novelty * local + wide @ wide.T - explained @ explained.T
         variances = xp.maximum(xp.diagonal(covariance), 0) + self._fitter.roughness**2 + 1e-10
-        gains = (self._surface.vertex_areas[rows] / xp.sqrt(variances)) @ covariance**2 / (variances + noise_variance)
-        return self._surface.vertices[rows[gains.argmax(axis=0, keepdims=True)]][0]
+        gains = (surface.vertex_areas[rows] / xp.sqrt(variances)) @ covariance**2 / (variances + noise_variance)
+        return surface.vertices[rows[gains.argmax(axis=0, keepdims=True)]][0]
 
-    def _heights(self, rows: Array | slice) -> tuple[Array, Array, Array]:
+    def _heights(self, rows: Array | slice, points: Array, normals: Array) -> tuple[Array, Array, Array]:
         """At these vertices: every term's slopes, those of the whole-bone terms, and what the points explain."""
         fitter, solution = self._fitter, self._solution
-        normals = self._surface.vertex_normals[rows]
-        slopes = namespace(normals).einsum("vd,vdc->vc", normals, fitter.terms[rows])
-        poses = pose_slopes(self._surface.vertices[rows] - solution.pivot, normals)
-        wide = fitter.wide_slopes(slopes, poses).astype(np.float32)
-        local = fitter.local_covariance(fitter.shape.vertices[rows], slopes, solution.places, solution.slopes)
+        slopes = fitter.terms.slopes(rows, normals)
+        wide = fitter.wide_slopes(slopes, points - solution.pivot, normals)
+        local = fitter.terms.local_covariance(fitter.shape.vertices[rows], slopes, solution.places, solution.slopes)
         return slopes, wide, self._novelty * (local @ self._root.T) + wide @ self._wide_root.T

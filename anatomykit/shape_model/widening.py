@@ -6,19 +6,22 @@ smooth term that is strongest where the bones differ most. The whole bone may al
 of every term is the one that makes each training bone likeliest when its person is left out.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.dense import whitener
-from anatomykit.compute.progress import Progress
+from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import principal_axes
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model.frames import Frame
 from anatomykit.shape_model.kernels import gaussian, leading_modes, pose_slopes, squared_distances
+from anatomykit.shape_model.parallel import in_groups
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.statistics import same_person
 
@@ -58,8 +61,12 @@ def widened(shapes: Array, faces: Array, subjects: int, roughness: float, progre
     deviations = frame.inward(shapes) - shape.vertices
     stride = max(len(shape.vertices) // 1500, 1)
     centres = shape.vertices[::stride][farthest_points(shape.vertices[::stride], 300)]
-    details = {count: _detail(shape, deviations, centres[:count]) for count in {level.centres for level in _LEVELS}}
-    energies = {count: _energy(shape, detail, centres) for count, detail in details.items()}
+    counts = sorted({level.centres for level in _LEVELS})
+    near = gaussian(squared_distances(shape.vertices, centres), _STRENGTH_REACH)
+    details = dict(
+        zip(counts, map_on_cores(lambda count: _detail(shape, deviations, centres[:count]), counts, near), strict=True)
+    )
+    energies = {count: _energy(shape, detail, near) for count, detail in details.items()}
     bands = [deviations, *(details[level.centres] for level in _LEVELS)]
     strengths = [energies[level.centres] for level in _LEVELS]
     kin = np.tile(same_person(deviations[:subjects]), (len(shapes) // subjects,) * 2)
@@ -107,10 +114,9 @@ def _detail(shape: Mesh, deviations: Array, centres: Array) -> Array:
     return deviations - smooth.reshape(len(vertices), -1, 3).transpose(1, 0, 2)
 
 
-def _energy(shape: Mesh, detail: Array, centres: Array) -> Array:
-    """Each shape's mean squared detail across the surface around each vertex, (s, n)."""
+def _energy(shape: Mesh, detail: Array, near: Array) -> Array:
+    """Each shape's mean squared detail across the surface around each vertex, (s, n), pooled by the weights `near`."""
     squared = dot(detail, shape.vertex_normals) ** 2
-    near = gaussian(squared_distances(shape.vertices, centres), _STRENGTH_REACH)
     local = (squared @ near / near.sum(axis=0)) @ near.T / near.sum(axis=1)
     return (1 - _EVEN_SHARE) * local + _EVEN_SHARE * squared.mean()
 
@@ -128,23 +134,30 @@ def _likeliest_weights(
     guesses = np.array([_GLOBAL_MIXING, *local, *[1] * len(warps)])
     # One trial for each person, and only if enough others are left to vary.
     people = [number for number, row in enumerate(kin) if row.argmax() == number and (~row).sum() >= 3]
-    trials = [
-        _trial(shape, bands, strengths, warps, number, np.flatnonzero(~kin[number])) for number in people[:_TRIALS]
-    ]
     xp, weights = namespace(shape.vertices), guesses
-    for done in range(_ROUNDS if trials else 0):
+
+    def stacked(numbers: Sequence[int], _: Progress) -> list[tuple[Array, ...]]:
+        trials = [_trial(shape, bands, strengths, warps, number, np.flatnonzero(~kin[number])) for number in numbers]
+        return [tuple(map(xp.stack, zip(*trials, strict=True)))]
+
+    groups = in_groups(stacked, people[:_TRIALS], SILENT, shape.vertices)
+    for done in range(_ROUNDS if groups else 0):
         progress("Learning how strangers differ", done / _ROUNDS)
-        explained, expected = xp.zeros(len(weights)), xp.zeros(len(weights))
-        for covariances, fixed, heights in trials:
-            total = (xp.asarray(weights.astype(np.float32)) @ covariances).reshape(fixed.shape) + fixed
-            root = whitener(total)
-            inverse = root.T @ root
-            pull = (inverse @ heights).astype(np.float32)
-            explained += covariances @ xp.outer(pull, pull).ravel()
-            expected += covariances @ inverse.astype(np.float32).ravel()
-        explained, expected = download((explained, expected))
+        uploaded = xp.asarray(weights.astype(np.float32))
+        sums = download([_explained_and_expected(uploaded, trials) for trials in groups])
+        # Rounding can leave either below zero where one bone is quite unlike the others.
+        explained, expected = np.maximum(np.sum(sums, axis=0, dtype=float), 0)
         weights = (weights**2 * explained + _GUESS_WEIGHT * guesses) / (weights * expected + _GUESS_WEIGHT)
     return weights
+
+
+def _explained_and_expected(weights: Array, trials: tuple[Array, ...]) -> Array:
+    """For each term, (2, terms): how much of a batch of trials' heights it explains, and how much it is expected to."""
+    xp, (covariances, fixed, heights) = namespace(weights), trials
+    root = whitener((weights @ covariances).reshape(fixed.shape) + fixed)
+    pulls = (root.swapaxes(1, 2) @ (root @ heights[:, :, None])).astype(np.float32)
+    products = pulls * pulls.swapaxes(1, 2), (root.swapaxes(1, 2) @ root).astype(np.float32)
+    return xp.stack([(covariances @ each.reshape(len(root), -1, 1)).sum(axis=(0, 2)) for each in products])
 
 
 def _trial(

@@ -10,10 +10,16 @@ from anatomykit.shape_model.settings import CURVE_TITLES, BuildSettings, Evaluat
 from anatomykit_cli.command import Command, Input, Output, Text
 
 if TYPE_CHECKING:
+    from anatomykit.scene.nodes import Source
     from anatomykit.scene.workspace import Workspace
 
 _SEGMENT = Text("--segment", "NAME", "The segment to take from a segmentation file.")
 _MODEL = Input("model", "MODEL.npz", "A model from `anatomykit model build`.")
+
+
+def _model(arguments: Namespace, workspace: "Workspace") -> "Source":
+    """The Logic reads a file faster than a node, so the model becomes one only for a scene that is to be saved."""
+    return workspace.load_archive(arguments.model) if arguments.scene else arguments.model
 
 
 def _build(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
@@ -31,7 +37,7 @@ def _fit(arguments: Namespace, settings: dict[str, object], workspace: "Workspac
     from ShapeModelFitting import ShapeModelFittingLogic
 
     logic = workspace.logic(ShapeModelFittingLogic)
-    model = workspace.load_archive(arguments.model) if arguments.scene else arguments.model
+    model = _model(arguments, workspace)
     if arguments.landmarks_output and not arguments.landmarks and not len(logic.readModel(model).landmarks.names):
         raise InputError(
             "it has no landmarks to carry; give --landmarks here or when building it", arguments.model.name
@@ -57,7 +63,9 @@ def _evaluate(arguments: Namespace, settings: dict[str, object], workspace: "Wor
     from anatomykit.scene.tables import read_table
     from ShapeModelFitting import ShapeModelFittingLogic
 
-    outputs = workspace.logic(ShapeModelFittingLogic).evaluate(workspace.load_archive(arguments.model), **settings)
+    outputs = workspace.logic(ShapeModelFittingLogic).evaluate(
+        _model(arguments, workspace), workspace.scene, **settings
+    )
     curves = read_table(outputs.table)
     arguments.output.mkdir(parents=True, exist_ok=True)
     write_table(arguments.output / "evaluation.csv", curves)
@@ -69,7 +77,7 @@ def _evaluate(arguments: Namespace, settings: dict[str, object], workspace: "Wor
 def _export(arguments: Namespace, _settings: dict[str, object], workspace: "Workspace") -> Report:
     from ShapeModelFitting import ShapeModelFittingLogic
 
-    model = workspace.load_archive(arguments.model)
+    model = _model(arguments, workspace)
     return workspace.logic(ShapeModelFittingLogic).export(model, arguments.output / "subjects.csv", arguments.output)
 
 

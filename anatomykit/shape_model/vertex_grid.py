@@ -1,0 +1,45 @@
+"""A grid that names a near vertex for any place in one look-up. Places come coordinates first, (3, ...)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from anatomykit.compute.arrays import Array, download, namespace, ndimage_for
+from anatomykit.compute.fusion import fused
+
+_MARGIN_CELLS = 4
+
+
+class VertexGrid:
+    """Each occupied cell, of side `cell`, is stood for by one of its vertices."""
+
+    def __init__(self, vertices: Array, cell: float) -> None:
+        xp, columns = namespace(vertices), vertices.T.copy()
+        lows, highs = download(xp.stack([columns.min(axis=1), columns.max(axis=1)])).astype(float) / cell
+        counts = ((highs - lows).astype(int) + 2 * _MARGIN_CELLS + 1).tolist()
+        self._layout = 1 / cell, *(lows - _MARGIN_CELLS).tolist(), *counts
+        owners = xp.full(math.prod(counts), -1, dtype=np.int32)
+        xp.maximum.at(owners, self.cells(columns), xp.arange(len(vertices), dtype=np.int32))
+        owners = owners.reshape(counts)
+        gaps, nearest = ndimage_for(owners).distance_transform_edt(owners < 0, return_indices=True)
+        self._nearest = owners[nearest[0], nearest[1], nearest[2]].ravel().astype(np.int64)
+        #: From each cell to the nearest occupied one.
+        self.distances = gaps.ravel().astype(np.float32) * cell
+
+    def cells(self, places: Array) -> Array:
+        """A place outside the grid gets the nearest cell."""
+        return _cell_numbers(places[0], places[1], places[2], *self._layout)
+
+    def nearest(self, places: Array) -> Array:
+        return self._nearest[self.cells(places)]
+
+
+@fused
+def _cell_numbers(xp: Any, x: Array, y: Array, z: Array, rate: float, *layout: float) -> Array:
+    lows, counts = layout[:3], layout[3:]
+    x, y, z = (
+        xp.clip(along * rate - low, 0, count - 1).astype(np.int32)
+        for along, low, count in zip((x, y, z), lows, counts, strict=True)
+    )
+    return (x * counts[1] + y) * counts[2] + z
