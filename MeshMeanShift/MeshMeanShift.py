@@ -38,7 +38,8 @@ from anatomykit.ui.samples import offer_example
 if TYPE_CHECKING:
     from anatomykit.parts.split import Split
 
-_GPU_FROM_FACES = 500_000
+#: The CPU splits fewer in about the time that a GPU needs to start.
+_GPU_FROM_FACES = 1_000_000
 
 
 class MeshMeanShift(ScriptedLoadableModule):

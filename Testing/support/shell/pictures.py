@@ -13,7 +13,8 @@ _VIEW_SIDE = 560
 
 
 def save_picture(window, path, view):
-    window.resize(window.minimumWidth(), max(_VIEW_SIDE, window.heightForWidth(window.minimumWidth())))
+    width = max(window.minimumWidth(), window.minimumSizeHint().width())
+    window.resize(width, max(_VIEW_SIDE, window.heightForWidth(width)))
     QtWidgets.QApplication.processEvents()
     parts = [window.grab().toImage(), *([_view_image(view)] if view else [])]
     picture = QtGui.QImage(sum(part.width() for part in parts), window.height(), QtGui.QImage.Format_RGB32)
