@@ -21,3 +21,14 @@ def test_a_stack_of_networks_answers_as_each_does_alone():
     (first, rows), (second, _) = layers_and_rows(0), layers_and_rows(1)
     stacked = activations([np.stack(pair) for pair in zip(first, second, strict=True)], rows)[-1]
     assert_allclose(stacked, [activations(layers, rows)[-1] for layers in (first, second)])
+
+
+def test_a_stack_of_networks_has_the_gradients_of_each_alone():
+    def slopes(layers, rows):
+        *inputs, outputs = activations(layers, rows)
+        return gradients(layers, inputs, outputs)
+
+    (first, rows), (second, other_rows) = layers_and_rows(0), layers_and_rows(1)
+    stacked = slopes([np.stack(pair) for pair in zip(first, second, strict=True)], np.stack([rows, other_rows]))
+    for both, *alone in zip(stacked, slopes(first, rows), slopes(second, other_rows), strict=True):
+        assert_allclose(both, alone)

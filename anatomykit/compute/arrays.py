@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeAlias, TypeVar
 
@@ -47,6 +47,15 @@ def upload(value: Value, xp: Any) -> Value:
     if xp is np:
         return value
     return _map_arrays(value, lambda leaf: xp.asarray(leaf) if _is_numeric_host_array(leaf) else leaf)
+
+
+def upload_together(arrays: Sequence[Array], xp: Any) -> list[Array]:
+    """Host arrays of one type in the namespace `xp`. An upload costs the same however small, so there is only one."""
+    if xp is np or not arrays:
+        return list(arrays)
+    joined = xp.asarray(np.concatenate([array.ravel() for array in arrays]))
+    ends = np.cumsum([array.size for array in arrays]).tolist()
+    return [joined[end - array.size : end].reshape(array.shape) for array, end in zip(arrays, ends, strict=True)]
 
 
 def download(value: Value) -> Value:

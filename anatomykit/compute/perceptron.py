@@ -1,6 +1,6 @@
 """The passes through a multilayer perceptron of rectified units.
 
-A layer is (inputs + 1, outputs), with the biases in its last row. The forward pass also takes a stack of them.
+A layer is (inputs + 1, outputs), with the biases in its last row. Both passes also take stacks of them.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,9 @@ def gradients(layers: Sequence[Array], inputs: Sequence[Array], errors: Array) -
     """A loss's slope along each layer, from what entered the layers and its slope along the outputs."""
     xp, slopes = namespace(errors), []
     for layer, entered in zip(layers[::-1], inputs[::-1], strict=True):
-        slopes.append(xp.concatenate([entered.T @ errors, errors.sum(axis=0, keepdims=True)]))
+        biases = xp.ones((1, errors.shape[-2]), errors.dtype) @ errors
+        slopes.append(xp.concatenate([entered.swapaxes(-1, -2) @ errors, biases], axis=-2))
         if layer is not layers[0]:
-            errors = (errors @ layer[:-1].T) * (entered > 0)
+            errors = errors @ layer[..., :-1, :].swapaxes(-1, -2)
+            errors *= entered > 0
     return slopes[::-1]

@@ -9,14 +9,16 @@ from vtkmodules.vtkCommonDataModel import vtkPolyData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkFiltersCore import vtkReverseSense
 
+from anatomykit.compute.arrays import Array
 from anatomykit.errors import InputError
 from anatomykit.files.polydata import from_polydata
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.masks import occupied_range
 from anatomykit.geometry.plane import is_single_slice
 from anatomykit.scene.display import category_colours
 from anatomykit.scene.nodes import Node, Scene, Segment, Source, add_node, name_of, node_of
-from anatomykit.scene.transforms import from_vtk_matrix
-from anatomykit.scene.voxels import from_image_data, to_oriented_image
+from anatomykit.scene.transforms import from_vtk_matrix, to_vtk_matrix
+from anatomykit.scene.voxels import REVERSED_AXES, from_image_data, to_oriented_image
 
 _LABELMAP = "Binary labelmap"
 _SURFACE = "Closed surface"
@@ -45,17 +47,22 @@ def local_segment(source: Source) -> Image:
     labelmap = segment.GetRepresentation(_LABELMAP)
     if labelmap is None or labelmap.IsEmpty():
         raise InputError("the segment is empty", name_of(source))
+    matrix = vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(matrix)
+    part = from_image_data(labelmap, from_vtk_matrix(matrix), name_of(source))
     # A segment is stored cropped to its content.
     reference, resampler = slicer.vtkOrientedImageData(), slicer.vtkOrientedImageDataResample
     geometry = segmentation.GetConversionParameter(_GEOMETRY)
     has_reference = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, reference, False)
-    if has_reference and resampler.DoGeometriesMatch(labelmap, reference):
-        cropped, labelmap = labelmap, slicer.vtkOrientedImageData()
-        resampler.PadImageToContainImage(cropped, reference, labelmap)
-    matrix = vtkMatrix4x4()
-    labelmap.GetImageToWorldMatrix(matrix)
-    image = from_image_data(labelmap, from_vtk_matrix(matrix), name_of(source))
-    return image.with_voxels((image.voxels == segment.GetLabelValue()).view(np.uint8))
+    whole = reference if has_reference and resampler.DoGeometriesMatch(labelmap, reference) else labelmap
+    extents = np.reshape([labelmap.GetExtent(), (labelmap if whole.IsEmpty() else whole).GetExtent()], (2, 3, 2))[
+        :, ::-1
+    ]
+    first, last = extents[..., 0].min(axis=0), extents[..., 1].max(axis=0)
+    voxels, start, affine = np.zeros(last + 1 - first, np.uint8), extents[0, :, 0] - first, part.affine.copy()
+    voxels[*map(slice, start, start + part.voxels.shape)] = part.voxels == segment.GetLabelValue()
+    affine[:3, 3] = part.to_world(-start)
+    return Image(voxels, affine, part.name)
 
 
 def local_segment_surface(source: Source) -> vtkPolyData:
@@ -74,8 +81,11 @@ def mask_surface(mask: Image) -> vtkPolyData:
 
 def add_segmentation(scene: Scene, labels: Image, name: str, segment_names: Mapping[int, str]) -> Node:
     """A segmentation on the grid of `labels` with a segment for each named label, shown in 3D too if it is 3D."""
-    masks = [(labels.with_voxels(labels.voxels == label), {1: text}) for label, text in segment_names.items()]
-    node = add_layers(scene, masks or [(labels, {})], name)
+    start, part = _cropped(labels)
+    layers = [
+        (_labelmap(part.with_voxels(part.voxels == label), start), {1: text}) for label, text in segment_names.items()
+    ]
+    node = _add_node(scene, labels, layers, name)
     if not is_single_slice(labels):
         node.CreateClosedSurfaceRepresentation()
     return node
@@ -83,12 +93,30 @@ def add_segmentation(scene: Scene, labels: Image, name: str, segment_names: Mapp
 
 def add_layers(scene: Scene, layers: Sequence[tuple[Image, Mapping[int, str]]], name: str) -> Node:
     """A segmentation from label maps on one grid, each with the names of the labels that become segments."""
+    return _add_node(scene, layers[0][0], [(_labelmap(labels), names) for labels, names in layers], name)
+
+
+def _cropped(labels: Image) -> tuple[Array, Image]:
+    """The first index of the box round the labels, and its voxels with the affine of the whole grid."""
+    first, last = occupied_range(labels.voxels)
+    return first, labels.with_voxels(labels.voxels[*map(slice, first, last + 1)])
+
+
+def _labelmap(labels: Image, start: Array | int = 0) -> Any:
+    """Cropped, as Slicer keeps a segment."""
+    first, part = _cropped(labels)
+    return to_oriented_image(part, start + first)
+
+
+def _add_node(scene: Scene, grid: Image, layers: Sequence[tuple[Any, Mapping[int, str]]], name: str) -> Node:
     node = add_node(scene, "vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
-    segmentation, labelmaps = node.GetSegmentation(), [to_oriented_image(labels) for labels, _ in layers]
-    segmentation.SetConversionParameter(_GEOMETRY, slicer.vtkSegmentationConverter.SerializeImageGeometry(labelmaps[0]))
+    segmentation, reference = node.GetSegmentation(), slicer.vtkOrientedImageData()
+    reference.SetDimensions(grid.voxels.shape[::-1])
+    reference.SetImageToWorldMatrix(to_vtk_matrix(grid.affine[:, REVERSED_AXES]))
+    segmentation.SetConversionParameter(_GEOMETRY, slicer.vtkSegmentationConverter.SerializeImageGeometry(reference))
     colours = iter(category_colours(sum(len(names) for _, names in layers)))
-    for labelmap, (_, names) in zip(labelmaps, layers, strict=True):
+    for labelmap, names in layers:
         for label, segment_name in names.items():
             _add_labelmap_segment(segmentation, labelmap, segment_name, label).SetColor(next(colours))
     return node

@@ -19,6 +19,13 @@ def holds_labels(source: Source) -> bool:
 
 def read_image(source: Source) -> Image:
     """A volume, label map or segment as a 3D image in the world."""
+    image = view_image(source)
+    is_shared = is_a(source, "vtkMRMLVolumeNode") and np.may_share_memory(image.voxels, local_image(source).voxels)
+    return image.with_voxels(image.voxels.copy()) if is_shared else image
+
+
+def view_image(source: Source) -> Image:
+    """As `read_image`, but the voxels may be a volume's own, so they are only to be read."""
     if path := file_of(source):
         from anatomykit.files import images
 
@@ -66,8 +73,7 @@ def _one_label(image: Image, label: int | None) -> Image:
     mask = image.voxels != 0 if label is None else image.voxels == label
     if not mask.any():
         raise InputError("it is empty" if label is None else f"it has no voxel of label {label}", image.name)
-    present = np.unique(image.voxels[mask])
-    if len(present) > 1:
+    if label is None and len(present := np.unique(image.voxels[mask])) > 1:
         listed = ", ".join(f"{value:g}" for value in present[:_LABELS_LISTED])
         more = ", ..." if len(present) > _LABELS_LISTED else ""
         raise InputError(f"it has {len(present)} labels ({listed}{more}); choose one (--label)", image.name)

@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
+from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
 from vtkmodules.vtkImagingCore import vtkImageReslice
 
 from anatomykit.compute.arrays import Array
@@ -49,17 +49,20 @@ def to_image_data(voxels: Array, data: vtkImageData | None = None) -> vtkImageDa
     return data
 
 
-def to_oriented_image(image: Image) -> Any:
+def to_oriented_image(image: Image, start: Array | None = None) -> Any:
+    """With `start`, the voxels are only the part of the image's grid from that array index on."""
     oriented = to_image_data(image.voxels, slicer.vtkOrientedImageData())
     oriented.SetImageToWorldMatrix(to_vtk_matrix(image.affine[:, REVERSED_AXES]))
+    if start is not None:
+        oriented.SetExtent(np.column_stack([start, start + image.voxels.shape - 1])[::-1].ravel().tolist())
     return oriented
 
 
 def in_world(local: Image, node: Node, *, labels: bool) -> Image:
-    """A copy of the node's image in the world: its own voxels, unless a non-linear transform forces a resampling."""
+    """The node's image in the world: the same voxels, not copied, unless a non-linear transform forces a resampling."""
     matrix = matrix_to_world(node)
     if matrix is not None:
-        return Image(local.voxels.copy(), matrix @ local.affine, local.name)
+        return Image(local.voxels, matrix @ local.affine, local.name)
     return _warped(local, transform_to_world(node).GetInverse(), *_grid_around(local, node), labels=labels)
 
 
@@ -98,9 +101,20 @@ def _warped(source: Image, to_source: Any, affine: Array, shape: tuple[int, ...]
     chain.Concatenate(to_vtk_matrix(to_index[REVERSED_AXES]))
     chain.Concatenate(to_source)
     chain.Concatenate(to_vtk_matrix(affine[:, REVERSED_AXES]))
+    return _resliced(source, chain, affine, shape, labels)
+
+
+def resampled_onto(source: Image, grid: Image, *, labels: bool) -> Image:
+    """In the image's own type: labels by nearest neighbour, and others linearly, with their lowest value outside."""
+    between = vtkTransform()
+    between.SetMatrix(to_vtk_matrix(np.linalg.inv(source.affine)[REVERSED_AXES] @ grid.affine[:, REVERSED_AXES]))
+    return _resliced(source, between, grid.affine, grid.voxels.shape, labels)
+
+
+def _resliced(source: Image, to_source_index: Any, affine: Array, shape: tuple[int, ...], labels: bool) -> Image:
     reslice = vtkImageReslice()
     reslice.SetInputData(to_image_data(source.voxels))
-    reslice.SetResliceTransform(chain)
+    reslice.SetResliceTransform(to_source_index)
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
     reslice.SetOutputExtent([bound for side in shape[::-1] for bound in (0, side - 1)])
@@ -109,4 +123,4 @@ def _warped(source: Image, to_source: Any, affine: Array, shape: tuple[int, ...]
         reslice.SetBackgroundLevel(float(np.nanmin(source.voxels)))
     reslice.Update()
     voxels = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).reshape(shape)
-    return Image(voxels.astype(source.voxels.dtype), affine, source.name)
+    return Image(voxels.astype(source.voxels.dtype, copy=False), affine, source.name)
