@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "anatomykit" / "__init__.py").is_file() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
@@ -25,8 +27,10 @@ from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, na
 from anatomykit.shape_prior.settings import SegmentSettings, TrainSettings
 from anatomykit.ui.samples import offer_example
 
-#: Voxels in all, above which a GPU repays its start-up.
-_LARGE = 20_000_000
+#: A GPU's first use takes about a second, in which a CPU segments a scan of this many voxels.
+_GPU_FROM_SCAN_VOXELS = 300_000_000
+#: Training is many small operations, which a GPU speeds up only for an organ that fills the finest grid.
+_GPU_FROM_ORGAN_VOXELS = 100_000
 _EXAMPLE_SEED = 100
 _EXAMPLE_SHAPES = 6
 _EXAMPLE_SPACING = 3.0
@@ -77,8 +81,13 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
         chosen = TrainSettings.of(settings)
         masks = self.readEach(labels, lambda source: reduced_mask(volumes.read_mask(source, chosen.label)))
         cell = usual_cell(masks)
-        scans = self.readEach(images, lambda source: reduced_scan(volumes.read_image(source), cell)) if images else None
-        is_large = sum(each.voxels.size for each in scans or masks) > _LARGE
+
+        def readScan(source: Source) -> Image:
+            paired = [mask for mask, image in zip(masks, images or (), strict=False) if image == source]
+            return reduced_scan(volumes.view_image(source), paired, cell)
+
+        scans = self.readEach(images, readScan) if images else None
+        is_large = bool(scans) and any(np.count_nonzero(mask.voxels) > _GPU_FROM_ORGAN_VOXELS for mask in masks)
         result = self.compute(train, (masks, scans), chosen, gainsFromGpu=is_large)
         scene = scene_of(*labels)
         with all_or_nothing(scene):
@@ -152,9 +161,10 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
         chosen = SegmentSettings.of(settings)
         if not is_a(image, "vtkMRMLVolumeNode"):
             raise wrong_kind(image, "a volume")
-        trained, scan = Prior.from_archive(archives.read_archive(prior)), volumes.read_image(image)
+        trained, scan = Prior.from_archive(archives.read_archive(prior)), volumes.view_image(image)
         guide = None if init is None else guides.read_guide(init, scan)
-        result = self.compute(job, (trained, scan, guide, *more), chosen, gainsFromGpu=scan.voxels.size > _LARGE)
+        is_large = scan.voxels.size > _GPU_FROM_SCAN_VOXELS
+        result = self.compute(job, (trained, scan, guide, *more), chosen, gainsFromGpu=is_large)
         mask, scene = volumes.labels_on_grid_of(result.mask, image), scene_of(image)
         with all_or_nothing(scene):
             segmentation = segments.add_segmentation(scene, mask, f"{name_of(image)} segmentation", {1: "Organ"})

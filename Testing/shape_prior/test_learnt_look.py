@@ -97,13 +97,12 @@ def test_a_volume_without_the_organ_is_refused():
         found(without_the_organ(30, 3), 3)
 
 
-@pytest.mark.parametrize("seed", range(30, 34))
-def test_a_slice_without_the_organ_is_refused_or_its_lookalike_is_doubted(seed):
-    try:
-        told = " ".join(found(without_the_organ(seed, 2), 2).warnings)
-    except InputError as error:
-        told = str(error)
-    assert "the organ was not found" in told or "does not look like the organ" in told
+@pytest.mark.parametrize("seed", range(50, 58))
+def test_a_slice_without_the_organ_is_refused_and_a_damaged_one_with_it_is_not(seed):
+    with pytest.raises(InputError, match="the organ was not found"):
+        found(without_the_organ(seed, 2), 2)
+    case = scan(seed, 2)
+    assert overlap(OrganScan(damaged(case, ("fence", "band")[seed % 2], seed), case.truth), 2) > 0.9
 
 
 def test_another_contrast_is_refused_and_with_a_guide_reported():

@@ -7,12 +7,13 @@ from anatomykit.geometry.distances import dice
 from anatomykit.geometry.plane import flattened
 from anatomykit.phantoms.organ import damaged, organ_scan
 from anatomykit.shape_prior import network
-from anatomykit.shape_prior.augmentation import Example, bent
+from anatomykit.shape_prior.augmentation import Example, Variation, standard_noise
+from anatomykit.shape_prior.cascade import Scales
 from anatomykit.shape_prior.gaps import working_copy
 from anatomykit.shape_prior.grids import coarsened, inside_on_grid_of, part_of
-from anatomykit.shape_prior.lattice import smoothed, whole
+from anatomykit.shape_prior.lattice import like, smoothed, whole
 from anatomykit.shape_prior.pose import unturned_pose
-from anatomykit.shape_prior.reduction import reduced_mask, reduced_scan, usual_cell
+from anatomykit.shape_prior.reduction import detail_of, reduced_mask, reduced_scan, usual_cell
 from anatomykit.shape_prior.region import probability
 from support.organs import scan, trained
 from support.scenes import moved, restored, rigid_matrix
@@ -51,25 +52,46 @@ def test_blank_slabs_are_filled_and_a_whole_scan_is_left_alone(dimension, damage
     assert filled < 0.6 * unfilled
 
 
+def variation_of(grey, mask, seed):
+    pose = unturned_pose(mask)
+    scales = Scales(mask.spacing[::-1], (pose.size,) * 3)
+    example = Example(mask.with_voxels(grey), mask.with_voxels(mask.voxels.astype(np.float32)), pose, scales)
+    return Variation(example, standard_noise(mask.ndim, np), np.random.default_rng(seed))
+
+
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_a_bent_example_keeps_its_label_on_the_organ_and_its_pose_on_the_label(dimension):
-    mask, random = flattened(scan(1, dimension).truth), np.random.default_rng(3)
+    mask = flattened(scan(1, dimension).truth)
     ramp = mask.to_world(np.moveaxis(np.indices(mask.voxels.shape, float), 0, -1))[..., 0].astype(np.float32)
-    shares = mask.with_voxels(mask.voxels.astype(np.float32))
-    result = bent(Example(mask.with_voxels(ramp + 1000 * shares.voxels), shares, unturned_pose(mask)), random)
-    assert dice(result.truth.voxels > 0.5, mask.voxels) < 0.95
-    inside = result.truth.voxels > 0.999
+    # Shading is a share of the greys above the darkest, and never more than a few units.
+    variations = [variation_of(100 * (ramp + 1000 * mask.voxels).astype(np.float32), mask, seed) for seed in range(8)]
+    variation = min(variations, key=lambda each: each.pose.rotation[0, 0])
+    grey, shares = variation.on((mask.affine, mask.voxels.shape), -1)
+    assert variation.pose.rotation[0, 0] < 0.96
+    assert dice(shares > 0.5, mask.voxels) < 0.95
+    inside = shares > 0.999
     places = mask.to_world(np.argwhere(inside).astype(float))
-    slope = np.linalg.lstsq(np.column_stack([places, np.ones(len(places))]), result.grey.voxels[inside] - 1000)[0][:-1]
-    assert slope @ result.pose.rotation[:, 0] / np.linalg.norm(slope) > 0.98
+    slope = np.linalg.lstsq(np.column_stack([places, np.ones(len(places))]), grey[inside])[0][:-1]
+    assert slope @ variation.pose.rotation[:, 0] / np.linalg.norm(slope) > 0.98
 
 
-def test_the_network_learns_shares_that_no_line_separates_and_skips_unknown_targets():
-    rows = np.random.default_rng(0).normal([5, -3], [0.1, 10], (4000, 2)).astype(np.float32)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_variation_on_a_coarse_grid_is_the_average_of_that_on_the_fine_one(seed):
+    case = scan(1, 2)
+    image, mask = flattened(case.image), flattened(case.truth)
+    variation = variation_of((image.voxels - 180) / image.voxels.std(), mask, seed)
+    coarse = whole(mask, np.full(2, unturned_pose(mask).size / 12))
+    fine = variation.on((mask.affine, mask.voxels.shape), -1)
+    for direct, averaged in zip(variation.on((coarse.affine, coarse.voxels.shape), 0), fine, strict=True):
+        assert np.corrcoef(direct.ravel(), like(mask.with_voxels(averaged), coarse).ravel())[0, 1] > 0.97
+
+
+def test_each_member_learns_from_its_own_rows_what_no_line_separates_and_skips_unknown_targets():
+    rows = np.random.default_rng(0).normal([5, -3], [0.1, 10], (8000, 2)).astype(np.float32)
     shares = np.where((rows[:, 0] > 5) ^ (rows[:, 1] > -3), 0.8, 0.1).astype(np.float32)
-    targets, layer = np.where(np.arange(4000) % 2, shares, np.nan)[:, None], network.whitening(rows)
-    fitted = network.fit(network.Network((layer,))(rows), targets, np.arange(4000), 150, 0, lambda _: None)
-    assert np.median(np.abs(probability(network.after(layer, fitted)(rows))[:, 0] - shares)) < 0.05
+    targets = np.where(np.arange(8000) % 2, np.where(np.arange(8000) < 4000, shares, 1 - shares), np.nan)[:, None]
+    team = network.trained(rows.copy(), targets, np.arange(8000).reshape(2, -1), 150, lambda _: None)
+    assert (np.median(np.abs(probability(team(rows))[..., 0] - [shares, 1 - shares]), axis=1) < 0.05).all()
 
 
 @pytest.mark.parametrize("padding", [-2000, -3024])
@@ -105,7 +127,7 @@ def test_coarsening_does_not_depend_on_how_the_voxels_are_stored():
 def test_reduced_cases_are_smaller_and_train_the_same_prior():
     cases = [organ_scan(seed, 2, 0.3) for seed in range(3)]
     masks, images = [case.truth for case in cases], [case.image for case in cases]
-    few = list(map(reduced_mask, masks)), [reduced_scan(image, usual_cell(masks)) for image in images]
+    few = list(map(reduced_mask, masks)), [reduced_scan(each.image, [each.truth], usual_cell(masks)) for each in cases]
     assert few[0][0].voxels.size < masks[0].voxels.size / 2
     assert few[1][0].voxels.size < images[0].voxels.size / 3
     full, reduced = trained(masks, images).prior, trained(*few).prior
@@ -114,3 +136,16 @@ def test_reduced_cases_are_smaller_and_train_the_same_prior():
     assert_allclose(reduced.look.near, full.look.near, atol=0.01)
     assert_allclose(reduced.usual_offset, full.usual_offset, atol=0.5)
     assert_allclose(trained(few[0]).prior.usual_offset, trained(masks).prior.usual_offset, atol=1e-4)
+
+
+def test_a_large_scan_keeps_its_detail_only_round_the_organ_and_trains_as_well():
+    def in_a_large_scan(case):
+        room = [(0, 165 - side) for side in case.image.voxels.shape]
+        mask = case.truth.with_voxels(np.pad(case.truth.voxels, room))
+        image = case.image.with_voxels(np.pad(case.image.voxels, room, constant_values=40))
+        return reduced_mask(mask), reduced_scan(image, [mask], 4.0)
+
+    masks, images = zip(*(in_a_large_scan(scan(seed, 3)) for seed in range(4)), strict=True)
+    assert images[0].voxels.size + detail_of(images[0]).voxels.size < 165**3 / 6
+    assert_allclose(detail_of(images[0]).spacing, 4)
+    assert trained(masks, images).figures["lowest_cross_validated_dice"] > 0.95

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.batches import map_with_progress
 from anatomykit.compute.progress import Progress
-from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import fit_rigid
@@ -15,6 +15,7 @@ from anatomykit.shape_prior.grids import Frame, cropped
 from anatomykit.shape_prior.pose import Pose, Template, outline, unturned_pose
 
 _STAGE = "Aligning the shapes"
+_MOST_CELLS, _MOST_TEMPLATE_CELLS = 150_000, 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +29,30 @@ class Alignment:
 
 def align(masks: Sequence[Image], progress: Progress) -> Alignment:
     """Turn every shape onto the first, as the paper does, and then onto their mean, which favours none of them."""
-    boxes, poses, outlines = [], [], []
-    for index, mask in enumerate(masks):
-        progress(_STAGE, 0.1 * index / len(masks))
-        boxes.append(cropped(mask))
-        poses.append(unturned_pose(boxes[-1]))
-        outlines.append(outline(boxes[-1], poses[-1]))
-    first = _mean_template(_rasterised(boxes[:1], poses[:1], outlines[:1], progress.part(0.1, 0.1)))
-    for index, points in enumerate(outlines):
-        progress(_STAGE, 0.1 + 0.1 * index / len(masks))
-        poses[index] = poses[index].turned(first.best_turn(points, outlines[0]))
-    poses = _about_mean_turn(poses)
-    mean = _mean_template(_rasterised(boxes, poses, outlines, progress.part(0.2, 0.55)))
-    for index, points in enumerate(outlines):
-        progress(_STAGE, 0.55 + 0.05 * index / len(masks))
-        poses[index] = poses[index].turned(mean.nearest_turn(points, poses[index].rotation))
-    return _rasterised(boxes, _about_mean_turn(poses), outlines, progress.part(0.6, 1))
+    like = masks[0].voxels
+
+    def measured(mask: Image) -> tuple[Image, Pose, Array]:
+        box = cropped(mask)
+        pose = unturned_pose(box)
+        return box, pose, outline(box, pose)
+
+    boxes, poses, outlines = map(
+        list, zip(*map_with_progress(measured, masks, like, _STAGE, progress.part(0, 0.1)), strict=True)
+    )
+    first = _mean_template(boxes[:1], poses[:1], outlines[:1], progress.part(0.1, 0.1))
+    turns = map_with_progress(
+        lambda points: first.best_turn(points, outlines[0]), outlines, like, _STAGE, progress.part(0.1, 0.3)
+    )
+    poses = _about_mean_turn(list(map(Pose.turned, poses, turns)))
+    mean = _mean_template(boxes, poses, outlines, progress.part(0.3, 0.45))
+    starts = [(points, pose.rotation) for points, pose in zip(outlines, poses, strict=True)]
+    turns = map_with_progress(lambda start: mean.nearest_turn(*start), starts, like, _STAGE, progress.part(0.45, 0.5))
+    poses = _about_mean_turn(list(map(Pose.turned, poses, turns)))
+    return _rasterised(boxes, poses, outlines, _MOST_CELLS, progress.part(0.5, 1))
 
 
-def _mean_template(aligned: Alignment) -> Template:
+def _mean_template(masks: list[Image], poses: list[Pose], outlines: list[Array], progress: Progress) -> Template:
+    aligned = _rasterised(masks, poses, outlines, _MOST_TEMPLATE_CELLS, progress)
     return Template(Image(aligned.shapes.mean(axis=0), aligned.frame.affine))
 
 
@@ -58,11 +64,13 @@ def _about_mean_turn(poses: list[Pose]) -> list[Pose]:
     return [pose.turned(pose.rotation @ mean.T) for pose in poses]
 
 
-def _rasterised(masks: list[Image], poses: list[Pose], outlines: list[Array], progress: Progress) -> Alignment:
+def _rasterised(
+    masks: list[Image], poses: list[Pose], outlines: list[Array], most_cells: int, progress: Progress
+) -> Alignment:
     xp = namespace(outlines[0])
     points = xp.concatenate([each @ xp.asarray(pose.rotation) for each, pose in zip(outlines, poses, strict=True)])
     finest = np.median([mask.spacing.min() / pose.size for mask, pose in zip(masks, poses, strict=True)])
-    frame = Frame.around(download(points.min(axis=0)), download(points.max(axis=0)), float(finest))
+    frame = Frame.around(download(points.min(axis=0)), download(points.max(axis=0)), float(finest), most_cells)
 
     def distances(index: int) -> Array:
         shape = frame.distances(masks[index], poses[index])
@@ -70,8 +78,5 @@ def _rasterised(masks: list[Image], poses: list[Pose], outlines: list[Array], pr
             raise InputError("its label is too thin or scattered to be a shape", masks[index].name)
         return shape
 
-    shapes: list[Array] = []
-    for batch in np.array_split(np.arange(len(masks)), -(-len(masks) // 4)):
-        progress(_STAGE, len(shapes) / len(masks))
-        shapes += map_on_cores(distances, batch.tolist(), points)
+    shapes = map_with_progress(distances, range(len(masks)), points, _STAGE, progress)
     return Alignment(frame, xp.stack(shapes), poses)

@@ -13,12 +13,13 @@ from anatomykit.shape_prior import unlearnt
 from anatomykit.shape_prior.cascade import CERTAIN, Belief
 from anatomykit.shape_prior.doubts import FAINT, UNLIKE, Finding, NotFound, brightness, those_that_hold
 from anatomykit.shape_prior.gaps import working_copy
-from anatomykit.shape_prior.grids import cropped, preview_of
+from anatomykit.shape_prior.grids import cropped, preview_of, shares_on
 from anatomykit.shape_prior.lattice import extent_of, like, smoothed
-from anatomykit.shape_prior.locating import by_shape
+from anatomykit.shape_prior.locating import OUTLINING, Finder, by_shape
 from anatomykit.shape_prior.pose import Pose, unturned_pose
 from anatomykit.shape_prior.prior import Look, Prior
-from anatomykit.shape_prior.recognition import Recognition, recognise
+from anatomykit.shape_prior.recognition import Recognition, likeliest, recognise
+from anatomykit.shape_prior.search import relief
 from anatomykit.shape_prior.settings import SegmentSettings
 from anatomykit.shape_prior.settling import Likely, ShapeTerm
 
@@ -27,7 +28,9 @@ _ABSENT, _ABSENT_IF_DOUBTED, _ODD = 0.55, 0.82, 0.75
 _ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
 #: The other organ of a pair gets log-odds of about 0, and so does an unusual one, which must not be refused for it.
 _SURE_PRESENCE = 2
+_LEAST_EVIDENCE = -1.6
 _BRIGHTNESS_SLACK = 0.15
+_OTHER_CONTRAST = "The organ's contrast is not the one that was trained on."
 #: A segment is unlike the training shapes if it is restored worse than any of them, within these limits of Dice.
 _UNLIKE_DICE = (0.78, 0.85)
 #: Without images, the separation of the histograms under which there is no organ, or a faint one.
@@ -48,9 +51,14 @@ def find(prior: Prior, image: Image, init: Image | None, settings: SegmentSettin
         figures, doubts = {"histogram_separation": separation}, {FAINT: separation < _FAINT_SEPARATION}
         likely = shape.likely(belief)
     else:
-        found = recognise(prior, prior.look, scan, guide, progress.part(0, 0.9))
+        candidates = Finder(prior, prior.look).candidates(relief(scan, prior.usual_size), guide, progress.part(0, 0.3))
+        chosen = likeliest(prior, prior.look, scan, candidates)
+        found = recognise(prior, prior.look, scan, chosen.pose, progress.part(0.4, 0.9))
         likely, region = shape.likely(found.belief), found.belief.odds.voxels
-        figures, doubts = _look_doubts(prior.look, found, scan, is_guided=guide is not None)
+        likeness = chosen.correlation / max(prior.look.correlation, 0.1)
+        figures, doubts = _look_doubts(prior.look, found, likeness, likely, scan, is_guided=guide is not None)
+        if mark is not None and guide is not None and guide.size > OUTLINING * prior.usual_size:
+            doubts[_OTHER_CONTRAST] |= _is_reversed(prior, prior.look, scan, mark)
     progress("Evolving the contour", 0.9)
     belief = _without_strays(shape.rest(region, likely), likely)
     progress.preview(functools.partial(preview_of, belief.mask))
@@ -95,21 +103,34 @@ def _is_unlike(prior: Prior, likely: Likely) -> bool:
 
 
 def _look_doubts(
-    look: Look, found: Recognition, scan: Image, *, is_guided: bool
+    look: Look, found: Recognition, likeness: float, likely: Likely, scan: Image, *, is_guided: bool
 ) -> tuple[dict[str, float], dict[str, bool]]:
-    likeness, belief = found.correlation / max(look.correlation, 0.1), found.belief
+    belief = found.belief
     level = brightness(belief.odds.with_voxels(like(scan, belief.odds)), belief.mask.voxels, belief.pose.size)
     is_other_contrast = not look.brightness[0] - _BRIGHTNESS_SLACK <= level <= look.brightness[1] + _BRIGHTNESS_SLACK
     is_doubted = is_other_contrast or found.presence < 0 or found.agreement < _ABSENT_AGREEMENT
-    if not is_guided and likeness < (_ABSENT_IF_DOUBTED if is_doubted else _ABSENT):
+    is_lookalike = scan.ndim == 2 and _evidence(found, likeness, likely) < _LEAST_EVIDENCE
+    if not is_guided and (is_lookalike or likeness < (_ABSENT_IF_DOUBTED if is_doubted else _ABSENT)):
         raise NotFound(scan.name)
     is_odd = found.presence < _SURE_PRESENCE or likeness < _ODD
     doubts = {
         "This does not look like the organ in the training images; it may be absent.": is_odd,
-        "The organ's contrast is not the one that was trained on.": is_other_contrast,
+        _OTHER_CONTRAST: is_other_contrast,
         "The classifiers disagree about the outline; check it.": found.agreement < _LEAST_AGREEMENT,
     }
     return {"likeness_to_training_percent": 100 * likeness, "classifier_agreement": found.agreement}, doubts
+
+
+def _is_reversed(prior: Prior, look: Look, scan: Image, outline: Image) -> bool:
+    """Whether the user outlined something dark for a bright organ, or the opposite. The segment then lies beside it."""
+    grey = prior.scales.window(scan, extent_of(outline), prior.scales.cell(1, prior.usual_size), 0.4 * prior.usual_size)
+    inside = shares_on(grey, outline) > 0.5
+    return bool(inside.any()) and abs(brightness(grey, inside, prior.usual_size) - sum(look.brightness) / 2) > 0.6
+
+
+def _evidence(found: Recognition, likeness: float, likely: Likely) -> float:
+    """In a slice something always passes any one test, so the four are summed, each in units of a plain shortfall."""
+    return found.presence / 4 - (1 - likeness) / 0.25 - (1 - found.agreement) / 0.1 - (1 - likely.overlap) / 0.2
 
 
 def _without_strays(belief: Belief, likely: Likely) -> Belief:

@@ -6,13 +6,16 @@ The scan is never turned, since that would blur thick slices. The pattern of nei
 import functools
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, namespace, upload_together
+from anatomykit.compute.fusion import fused
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.masks import occupied_range
 from anatomykit.geometry.vectors import length
-from anatomykit.shape_prior.lattice import smoothed
+from anatomykit.shape_prior.lattice import blurs
 from anatomykit.shape_prior.pose import Pose
 from anatomykit.shape_prior.region import histogram_odds, probability, sorted_sample, squashed
 
@@ -21,10 +24,11 @@ REACH = 9
 #: Only the coarse stages are told where a voxel lies in the shape. A fine one would learn its people by heart.
 PLACED_STAGES = 2
 _ALONG_NORMAL = np.array([-5, -3, -2, -1, 1, 2, 3, 5], np.float32)
-_QUANTILES = np.array([1, 8, 24, 31]) / 32
-#: The maps: greys about the organ's own at three blurs, their likeness to the organ's nearby, their roughness, the
-#: belief sharp and blurred, the scan's histograms, the local means inside and outside, and greys between the levels.
-_GREY, _SOFT, _COARSE, _ALIKE, _ROUGH, _ODDS, _WIDE, _OWN, _INNER, _OUTER, _PLAIN = range(11)
+_QUANTILES = (1 / 32, 8 / 32, 24 / 32, 31 / 32)
+#: The maps that are read round a voxel: greys about the organ's own at three blurs, their likeness to the organ's
+#: nearby, and the belief sharp and blurred. Then those read only at it: the roughness, the scan's histograms, the local
+#: means inside and outside, and greys between the levels.
+_GREY, _SOFT, _COARSE, _ALIKE, _ODDS, _WIDE, _ROUGH, _OWN, _INNER, _OUTER, _PLAIN = range(11)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,8 @@ class Patch:
     """A piece of scan with the log-odds so far on its grid. `cell` is the unit of length, in millimetres.
 
     `slab`, (d,), is the step to a next voxel along each axis of the shape frame: longer across thick slices.
-    `levels` are the dark grey round the organ and the step from it to the bright one.
+    `levels` are the dark grey round the organ and the step from it to the bright one. `mean_shape` is given to the
+    stages that are told where a voxel lies in it.
     """
 
     grey: Image
@@ -41,83 +46,126 @@ class Patch:
     cell: float
     slab: Array
     levels: tuple[Array, Array]
+    mean_shape: Image | None
 
 
 class Features:
-    """`band` holds the flat indices of the voxels in doubt, and `rows` describes any of them."""
+    """`in_doubt` marks the band round the contour, and `at` describes voxels of it, given by flat index."""
 
-    def __init__(self, patch: Patch, mean_shape: Image | None) -> None:
-        xp, cells = namespace(patch.odds), patch.cell / patch.grey.spacing
-        self.patch, self._mean_shape = patch, mean_shape
+    def __init__(self, patch: Patch) -> None:
+        xp, cells, shape = namespace(patch.odds), patch.cell / patch.grey.spacing, patch.odds.shape
+        self.patch = patch
         maps, self._levels = _maps(patch)
-        self.band = xp.flatnonzero((xp.abs(maps[_WIDE] - 0.5) < 0.47) | (xp.abs(patch.odds) < 3))
+        self.in_doubt = _in_doubt(maps[_WIDE], patch.odds)
         offsets, channels = _pattern(patch.grey.ndim, tuple(np.round(patch.slab / patch.cell, 2).tolist()))
         to_index = np.linalg.inv(patch.grey.affine)[:-1, :-1]
         steps = np.rint(offsets @ (patch.cell * to_index @ patch.pose.rotation).T).astype(int)
-        self._border = np.maximum(np.abs(steps).max(axis=0), np.ceil(_ALONG_NORMAL[-1] * cells).astype(int))
-        self._maps = _padded(maps, self._border.tolist())
-        map_stride, *strides = (stride // self._maps.itemsize for stride in self._maps.strides)
-        self._strides, self._wide_start = np.array(strides), _WIDE * map_stride
-        self._offsets = xp.asarray(steps @ self._strides + channels * map_stride)
+        reach = np.maximum(np.abs(steps).max(axis=0), np.ceil(_ALONG_NORMAL[-1] * cells).astype(int))
+        first, last = occupied_range(self.in_doubt)
+        before, after = np.maximum(reach - first, 0), np.maximum(reach + last + 1 - shape, 0)
+        padded = _padded(maps, before.tolist(), after.tolist())
+        map_stride, *strides = (stride // padded.itemsize for stride in padded.strides)
+        self._flat, self._wide_start, self._corner = padded.ravel(), _WIDE * map_stride, int(before @ strides)
+        self._offsets, self._strides = upload_together([steps @ strides + channels * map_stride, np.array(strides)], xp)
+        placing = np.linalg.solve(patch.pose.matrix, patch.grey.affine)[:-1]
+        constants = [each.astype(np.float32) for each in (cells[:, None], _ALONG_NORMAL[:, None, None], placing)]
+        self._cells, self._along, self._placing = upload_together(constants, xp)
 
-    def rows(self, voxels: Array) -> Array:
-        """Float32, (n, features)."""
-        xp, patch, flat = namespace(voxels), self.patch, self._maps.ravel()
-        indices = xp.stack(xp.unravel_index(voxels, patch.odds.shape))
-        strides = xp.asarray(self._strides)[:, None]
-        cells = xp.asarray(patch.cell / patch.grey.spacing, dtype=xp.float32)[:, None]
-        centres = (indices * strides).sum(axis=0) + int(self._border @ self._strides)
+    def at(self, voxels: Array) -> "Rows":
+        xp, flat, strides = namespace(voxels), self._flat, self._strides[:, None]
+        indices = xp.stack(_unravelled(voxels, self.patch.odds.shape))
+        centres = (indices * strides).sum(axis=0) + self._corner
         wide = centres + self._wide_start
-        slopes = (flat.take(wide - strides) - flat.take(wide + strides)) * cells
+        slopes = (flat.take(wide - strides) - flat.take(wide + strides)) * self._cells
         steepness = xp.sqrt((slopes * slopes).sum(axis=0, keepdims=True))
-        across = xp.rint(slopes * cells / (steepness + 1e-6) * xp.asarray(_ALONG_NORMAL)[:, None, None])
-        profile = centres + (across.astype(xp.int32) * strides.astype(xp.int32)).sum(axis=1)
-        columns = [flat.take(self._offsets[:, None] + centres), flat.take(profile), steepness]
-        columns.append(xp.broadcast_to(self._levels[:, None], (len(self._levels), len(voxels))))
-        if self._mean_shape is not None:
-            placed = Image(patch.odds, np.linalg.solve(patch.pose.matrix, patch.grey.affine))
-            places = placed.to_world(indices.T.astype(xp.float32)).astype(xp.float32)
-            columns += [places.T, self._mean_shape.sample(places, order=0)[None]]
-        return xp.concatenate(columns).T
+        profile = _steps_across(slopes, steepness, self._cells, self._along, strides).sum(axis=1) + centres
+        rest = [flat.take(profile), steepness, xp.broadcast_to(self._levels[:, None], (len(self._levels), len(voxels)))]
+        if (mean_shape := self.patch.mean_shape) is not None:
+            places = self._placing[:, :-1] @ indices.astype(xp.float32) + self._placing[:, -1:]
+            rest += [places, mean_shape.sample(places.T, order=0)[None]]
+        return Rows(flat, self._offsets, centres, xp.concatenate(rest))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Float32 features, (n, features), gathered a slice at a time, since all of them would not fit a CPU's cache."""
+
+    maps: Array
+    offsets: Array
+    centres: Array
+    rest: Array
+
+    def __getitem__(self, some: slice) -> Array:
+        around = self.maps.take(self.offsets[:, None] + self.centres[some])
+        return namespace(around).concatenate([around, self.rest[:, some]]).T
+
+
+def _unravelled(voxels: Array, shape: tuple[int, ...]) -> list[Array]:
+    """As `unravel_index`, which is slower on a CPU and waits for a GPU."""
+    indices = [voxels]
+    for side in shape[:0:-1]:
+        indices[:1] = _quotient_and_rest(indices[0], side)
+    return indices
+
+
+@fused
+def _quotient_and_rest(_: Any, values: Array, divisor: int) -> tuple[Array, Array]:
+    quotient = values // divisor
+    return quotient, values - quotient * divisor
+
+
+@fused
+def _in_doubt(xp: Any, wide: Array, odds: Array) -> Array:
+    return (xp.abs(wide - 0.5) < 0.47) | (xp.abs(odds) < 3)
+
+
+@fused
+def _steps_across(xp: Any, slopes: Array, steepness: Array, cells: Array, along: Array, strides: Array) -> Array:
+    return xp.rint(slopes * cells / (steepness + 1e-6) * along).astype(np.int64) * strides
 
 
 def _maps(patch: Patch) -> tuple[list[Array], Array]:
-    """The maps that features are read from, and the grey levels that describe the whole patch."""
-    xp, cells = namespace(patch.odds), patch.cell / patch.grey.spacing
+    """The maps that features are read from, in order, and the grey levels that describe the whole patch."""
+    xp, sigmas = namespace(patch.odds), np.outer([0.9, 1.2, 2.2, 2.5, 4], patch.cell / patch.grey.spacing)
+    softly, nearby, coarsely, widely, broadly = blurs(patch.odds, sigmas)
     inside = probability(patch.odds)
-    core, wide = inside * inside, smoothed(inside, 2.5 * cells)
+    core, wide = inside * inside, widely(inside)
     grey = squashed(patch.grey.voxels, inside, wide)
-    soft = smoothed(grey, 0.9 * cells)
-    inner = smoothed(core * grey, 4 * cells) / (smoothed(core, 4 * cells) + 0.01)
-    plain = xp.tanh((smoothed(patch.grey.voxels, 0.9 * cells) - patch.levels[0]) / patch.levels[1] - 1)
-    maps = {
-        _GREY: grey,
-        _SOFT: soft,
-        _COARSE: smoothed(grey, 2.2 * cells),
-        _ALIKE: smoothed(1 / (1 + 30 * (soft - inner) ** 2), 1.2 * cells),
-        _ROUGH: smoothed(xp.abs(grey - soft), 1.2 * cells),
-        _ODDS: xp.clip(patch.odds, -6, 6) / 3,
-        _WIDE: wide,
-        _OWN: histogram_odds(soft, inside, wide),
-        _INNER: inner,
-        _OUTER: smoothed((1 - inside) * grey, 2.5 * cells) / (1.01 - wide),
-        _PLAIN: plain,
-    }
+    soft = softly(grey)
+    inner, alike, rough, outer, odds = _from_greys(grey, soft, broadly(core * grey), broadly(core), inside, patch.odds)
+    plain = _between_levels(softly(patch.grey.voxels), *patch.levels)
+    own, outer = histogram_odds(soft, inside, wide), widely(outer) / (1.01 - wide)
+    maps = [grey, soft, coarsely(grey), nearby(alike), odds, wide, nearby(rough), own, inner, outer, plain]
     near = sorted_sample(grey, wide > 0.01)
-    quantiles = near[xp.asarray((_QUANTILES * len(near)).astype(int))]
-    return list(maps.values()), xp.concatenate([quantiles, ((plain * core).sum() / (core.sum() + 1e-9))[None]])
+    quantiles = [near[int(share * len(near))] for share in _QUANTILES]
+    return maps, xp.stack([*quantiles, xp.vdot(plain, core) / (core.sum() + 1e-9)])
 
 
-def _padded(maps: list[Array], border: list[int]) -> Array:
-    """The maps stacked, with their edges repeated. `pad` takes several times as long."""
-    shape = maps[0].shape
-    padded = namespace(maps[0]).empty((len(maps), *(np.add(shape, 2 * np.array(border)).tolist())), np.float32)
-    inner = tuple(slice(width, width + side) for width, side in zip(border, shape, strict=True))
+@fused
+def _from_greys(
+    xp: Any, grey: Array, soft: Array, core_grey: Array, core: Array, inside: Array, odds: Array
+) -> tuple[Array, ...]:
+    inner = core_grey / (core + 0.01)
+    gap = soft - inner
+    return inner, 1 / (1 + 30 * gap * gap), xp.abs(grey - soft), (1 - inside) * grey, xp.clip(odds, -6, 6) / 3
+
+
+@fused
+def _between_levels(xp: Any, grey: Array, dark: Array, step: Array) -> Array:
+    return xp.tanh((grey - dark) / step - 1)
+
+
+def _padded(maps: list[Array], before: list[int], after: list[int]) -> Array:
+    """The maps stacked, with the edges repeated of those read round a voxel. `pad` takes several times as long."""
+    inner = tuple(slice(width, width + side) for width, side in zip(before, maps[0].shape, strict=True))
+    sides = [part.stop + width for part, width in zip(inner, after, strict=True)]
+    padded = namespace(maps[0]).empty((len(maps), *sides), np.float32)
     for index, values in enumerate(maps):
         padded[index, *inner] = values
-    for axis in reversed(range(len(shape))):
-        rows, width = padded[:, *inner[:axis]].swapaxes(0, axis + 1), border[axis]
-        rows[:width], rows[-width:] = rows[width], rows[-width - 1]
+    for axis, part in reversed(list(enumerate(inner))):
+        rows = padded[:_ROUGH, *inner[:axis]].swapaxes(0, axis + 1)
+        # Without the copies, NumPy would see an overlap and copy as much as it writes.
+        rows[: part.start], rows[part.stop :] = rows[part.start].copy(), rows[part.stop - 1].copy()
     return padded
 
 
@@ -148,6 +196,11 @@ def _pattern(dimension: int, slab: tuple[float, ...]) -> tuple[Array, Array]:
     return np.vstack(offsets), np.repeat([channel for channel, _ in reads], [len(group) for group in offsets])
 
 
+def level_columns(dimension: int) -> slice:
+    """The features that describe the whole patch."""
+    first = len(_pattern(dimension, (1.0,) * dimension)[1]) + len(_ALONG_NORMAL) + 1
+    return slice(first, first + len(_QUANTILES) + 1)
+
+
 def feature_count(dimension: int, stage: int) -> int:
-    placing = dimension + 1 if stage < PLACED_STAGES else 0
-    return len(_pattern(dimension, (1.0,) * dimension)[1]) + len(_ALONG_NORMAL) + len(_QUANTILES) + 2 + placing
+    return level_columns(dimension).stop + (dimension + 1 if stage < PLACED_STAGES else 0)

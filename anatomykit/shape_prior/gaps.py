@@ -15,17 +15,19 @@ _THICKEST_SHARE = 0.1
 _POINTS_ACROSS = {2: 24, 3: 12}
 #: In Hounsfield units. Many scanners fill the corners outside their round field of view with -2000 or -3024.
 _CT_PADDING, _CT_AIR = -1500, (-1100, -900)
+_AIR_SAMPLES = 100_000
 
 
 def working_copy(image: Image, side: float) -> Image:
     """The image `coarsened`, as float32, with its gaps filled."""
     scan = coarsened(image, side)
-    xp, voxels = namespace(scan.voxels), scan.voxels.astype(np.float32, copy=False)
-    if image.voxels.dtype.kind == "f" and 0 < int(xp.count_nonzero(unknown := ~xp.isfinite(voxels))) < voxels.size:
+    xp, voxels = namespace(scan.voxels), scan.voxels
+    lowest, highest = _range_of(voxels)
+    if not np.isfinite(highest - lowest) and not bool((unknown := ~xp.isfinite(voxels)).all()):
         nearest = ndimage_for(voxels).distance_transform_edt(unknown, return_distances=False, return_indices=True)
         voxels = voxels[tuple(nearest)]
-    lowest = float(voxels.min())
-    if not 0 < float(voxels.max()) - lowest < np.inf:
+        lowest, highest = _range_of(voxels)
+    if not 0 < highest - lowest < np.inf:
         raise InputError("it is blank", image.name)
     scan = scan.with_voxels(_padding_as_air(voxels, image) if lowest < _CT_PADDING else voxels)
     for axis in range(scan.ndim):
@@ -38,9 +40,14 @@ def working_copy(image: Image, side: float) -> Image:
     return scan
 
 
+def _range_of(voxels: Array) -> list[float]:
+    return download(namespace(voxels).stack([voxels.min(), voxels.max()])).tolist()
+
+
 def _padding_as_air(voxels: Array, original: Image) -> Array:
     """The voxels no darker than air, if one value lies far below it, whose rim would be the strongest edge."""
-    xp, some = namespace(voxels), original.voxels[(slice(None, None, 3),) * original.ndim]
+    stride = max(int((original.voxels.size / _AIR_SAMPLES) ** (1 / original.ndim)), 3)
+    xp, some = namespace(voxels), original.voxels[(slice(None, None, stride),) * original.ndim]
     rest = some[some > some.min()]
     air = float(xp.percentile(rest, 1)) if len(rest) else 0.0
     return xp.maximum(voxels, air) if _CT_AIR[0] < air < _CT_AIR[1] else voxels
@@ -61,8 +68,9 @@ def _planes(scan: Image, axis: int) -> Array:
 def _blank_slabs(rows: Array) -> list[tuple[int, int]]:
     """The planes just before and just after each blank slab."""
     contrasts, slabs = np.linalg.norm(rows, axis=1), [(0, 0)]
-    for before in range(len(rows) - 2):
-        if before < slabs[-1][1] or contrasts[before] < 0.25 * contrasts.max():
+    is_drop = (contrasts[1:-1] < _BLANK * contrasts[:-2]) & (contrasts[:-2] >= 0.25 * contrasts.max())
+    for before in np.flatnonzero(is_drop).tolist():
+        if before < slabs[-1][1]:
             continue
         for after in range(before + 2, min(before + int(_THICKEST_SHARE * len(rows)) + 3, len(rows))):
             lower, higher = sorted(contrasts[[before, after]])

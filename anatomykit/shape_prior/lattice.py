@@ -2,33 +2,29 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, namespace, upload_together
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.masks import occupied_range
+
+#: An affine and a shape.
+Grid: TypeAlias = tuple[Array, tuple[int, ...]]
 
 
 def corners_of(low: Array, high: Array) -> Array:
     return np.array(list(itertools.product(*zip(low, high, strict=True))), float)
 
 
-def occupied_range(mask: Image) -> tuple[Array, Array]:
-    """The first and last index, on the host, of the box round a mask's voxels, or of the whole grid if it has none."""
-    xp, axes = namespace(mask.voxels), range(mask.ndim)
-    occupied: list[Any] = [mask.voxels.any(axis=tuple(set(axes) - {axis})).view(np.uint8) for axis in axes]
-    first, beyond = download(xp.stack([xp.stack([rows.argmax(), rows[::-1].argmax()]) for rows in occupied])).T
-    return first, np.array(mask.voxels.shape) - 1 - beyond
-
-
 def extent_of(mask: Image) -> Array:
     """The world corners of that box."""
-    return mask.to_world(corners_of(*occupied_range(mask)))
+    return mask.to_world(corners_of(*occupied_range(mask.voxels)))
 
 
-def window(scan: Image, points: Array, margin: float, steps: Array) -> Image:
+def grid_around(scan: Image, points: Array, margin: float, steps: Array) -> Grid:
     """The part of the scan within `margin` of the box round the points, with voxels `steps` apart."""
     indices, last, ratios = scan.to_index(points), np.array(scan.voxels.shape) - 1, steps / scan.spacing
     low = np.clip(np.rint(indices.min(axis=0) - margin / scan.spacing), 0, last)
@@ -36,7 +32,11 @@ def window(scan: Image, points: Array, margin: float, steps: Array) -> Image:
     gaps = np.rint((high - low) / ratios)
     placing = np.diag([*ratios, 1.0])
     placing[:-1, -1] = (low + high - gaps * ratios) / 2
-    return regridded(scan, scan.affine @ placing, tuple(int(count) + 1 for count in gaps))
+    return scan.affine @ placing, tuple(int(count) + 1 for count in gaps)
+
+
+def window(scan: Image, points: Array, margin: float, steps: Array) -> Image:
+    return regridded(scan, *grid_around(scan, points, margin, steps))
 
 
 def whole(scan: Image, steps: Array) -> Image:
@@ -45,17 +45,23 @@ def whole(scan: Image, steps: Array) -> Image:
 
 def regridded(image: Image, affine: Array, shape: tuple[int, ...]) -> Image:
     """Float32 values on a parallel grid: interpolated if it is finer, and averaged if it is coarser."""
-    placing, voxels, matrices = np.linalg.solve(image.affine, affine), image.voxels, []
+    placing, voxels, matrices = np.linalg.solve(image.affine, affine), image.voxels, {}
     for axis, (count, side) in enumerate(zip(shape, voxels.shape, strict=True)):
         ratio = placing[axis, axis]
-        places = np.clip(placing[axis, -1] + ratio * np.arange(count), 0, side - 1)
-        reach = max(1.0, 0.8 * ratio)
-        first, stop = max(int(places[0] - reach + 1.001), 0), min(int(places[-1] + reach + 0.999), side)
-        weights = np.maximum(reach - np.abs(places[:, None] - np.arange(first, stop)), 0)
-        is_copy = stop - first == count and np.trace(weights) > 0.9999 * weights.sum()
-        matrices.append(None if is_copy else _unit_rows(weights))
-        voxels = voxels[(slice(None),) * axis + (slice(first, stop),)]
-    return Image(_along_axes(voxels.astype(np.float32, order="C"), matrices), affine, image.name)
+        read, weights = tents(placing[axis, -1] + ratio * np.arange(count), side, ratio)
+        if weights.shape != (count, count) or np.trace(weights) < 0.9999 * count:
+            matrices[axis] = weights
+        voxels = voxels[(slice(None),) * axis + (read,)]
+    xp = namespace(voxels)
+    uploaded = zip(matrices, upload_together(list(matrices.values()), xp), strict=True)
+    return Image(along_axes(xp.ascontiguousarray(voxels, np.float32), dict(uploaded)), affine, image.name)
+
+
+def tents(places: Array, side: int, ratio: float = 1) -> tuple[slice, Array]:
+    """Which of a row's voxels are read at rising `places`, about `ratio` voxels apart, and with which weights."""
+    places, reach = np.minimum(np.maximum(places, 0), side - 1), max(1.0, 0.8 * ratio)
+    first, stop = max(int(places[0] - reach + 1.001), 0), min(int(places[-1] + reach + 0.999), side)
+    return slice(first, stop), _unit_rows(np.maximum(reach - np.abs(places[:, None] - np.arange(first, stop)), 0))
 
 
 def like(image: Image, grid: Image) -> Array:
@@ -64,25 +70,26 @@ def like(image: Image, grid: Image) -> Array:
 
 def smoothed(values: Array, sigmas: Array) -> Array:
     """Float32 values under a Gaussian whose widths, in voxels, are given for the last axes."""
-    sides = values.shape[-len(sigmas) :]
-    pairs = zip(sides, np.round(sigmas, 1).tolist(), strict=True)
-    return _along_axes(values, [_gaussian(side, sigma) if sigma > 0.3 else None for side, sigma in pairs])
+    return blurs(values, sigmas[None])[0](values)
 
 
-def _along_axes(values: Array, matrices: Sequence[Array | None]) -> Array:
-    xp = namespace(values)
-    for axis, matrix in enumerate(matrices, values.ndim - len(matrices)):
-        if matrix is not None:
-            before, side, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
-            if after:
-                values = xp.asarray(matrix) @ values.reshape(*before, side, -1)
-            else:
-                values = values.reshape(-1, side) @ xp.asarray(matrix).T
-            values = values.reshape(*before, len(matrix), *after)
+def blurs(values: Array, sigmas: Array) -> list[Callable[[Array], Array]]:
+    """For each row of `sigmas`, a function like `smoothed`, for arrays of the shape of `values`."""
+    rows = [dict(enumerate(row, values.ndim - len(row))) for row in np.round(sigmas, 1).tolist()]
+    rows = [{axis: _gaussian(values.shape[axis], sigma) for axis, sigma in row.items() if sigma > 0.3} for row in rows]
+    matrices = iter(upload_together([matrix for row in rows for matrix in row.values()], namespace(values)))
+    return [functools.partial(along_axes, matrices={axis: next(matrices) for axis in row}) for row in rows]
+
+
+def along_axes(values: Array, matrices: Mapping[int, Array]) -> Array:
+    for axis, matrix in matrices.items():
+        before, side, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+        values = matrix @ values.reshape(*before, side, -1) if after else values.reshape(-1, side) @ matrix.T
+        values = values.reshape(*before, len(matrix), *after)
     return values
 
 
-@functools.lru_cache(512)
+@functools.lru_cache(1024)
 def _gaussian(side: int, sigma: float) -> Array:
     gaps = (np.arange(side)[:, None] - np.arange(side)) / sigma
     return _unit_rows(np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4))

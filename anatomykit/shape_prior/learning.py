@@ -5,9 +5,9 @@ mistakes that the one before it makes on unseen people, and the same members giv
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.image import Image
-from anatomykit.shape_prior import network
-from anatomykit.shape_prior.augmentation import Example, bent, jittered, noise_for, spoilt
-from anatomykit.shape_prior.cascade import STAGES, Belief, classified, features_at
-from anatomykit.shape_prior.lattice import like
-from anatomykit.shape_prior.network import Network
+from anatomykit.shape_prior.augmentation import Example, Variation, jittered, standard_noise
+from anatomykit.shape_prior.cascade import STAGES, Belief, classified, level_probes, levels_at, levels_of
+from anatomykit.shape_prior.features import Features, Patch, feature_count, level_columns
+from anatomykit.shape_prior.network import Team, trained
 from anatomykit.shape_prior.pose import Pose
 from anatomykit.shape_prior.prior import Prior
 
@@ -27,29 +26,71 @@ _STAGE = "Learning the organ's look"
 #: All at an effort of 1. A view is one training scan, bent and spoilt in one way; they are counted by dimension.
 _FOLDS = 6
 _VIEWS = {2: 900, 3: 180}
-_ROWS = 320_000
-_STEPS = 600
-_BENT_SHARE, _DECOY_SHARE = 0.7, 0.3
-
-#: Rows of features, their targets, and the fold that they come from.
-_Lesson: TypeAlias = tuple[Array, Array, int]
+_ROWS = 240_000
+_STEPS = 450
+#: Fewer scans than this have less to teach, and get less work.
+_ENOUGH_SCANS = 8
+_DECOY_SHARE = 0.3
+#: All the rows of a view have the same grey levels, by which a network would otherwise learn each view by heart.
+_LEVEL_NOISE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Decoys:
-    """A whole scan, coarse, and the poses in it that look most like the organ and are not."""
+class Decoy:
+    """A pose in a whole scan, coarse, that looks like the organ and is not."""
 
     scan: Image
-    poses: list[Pose]
+    pose: Pose
 
 
-@dataclass(eq=False)
 class _View:
-    """A scan is bent and spoilt afresh from `seed` at each stage, which needs less memory than keeping it."""
+    """A variation on its way through the stages. It keeps its last patch, which is far smaller than the features."""
 
-    index: int
-    seed: int
-    start: Pose | Belief | None = None
+    def __init__(self, prior: Prior, example: Example, noise: Array, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self._prior, self._grid, self._variation = prior, example.grid, Variation(example, noise, self.random)
+        self._patch: Patch | None = None
+
+    def advanced(self, stage: int, member: Team | None) -> tuple[Features, Array]:
+        """The stage's features and the organ's shares on their grid, after `member` has run the stage before."""
+        start: Pose | Belief
+        if self._patch is None or member is None:
+            start = jittered(self._variation.pose, self.random)
+        else:
+            start = self._prior.scales.followed(classified(Features(self._patch), member).belief)
+        opening = self._prior.cascade.opening(self._grid, start, stage)
+        if self._patch is not None and stage > 1:
+            levels = self._patch.levels
+        else:
+            levels = levels_of(self._variation.on(level_probes(self._grid, opening.pose), -1, averaged=False)[0])
+        grey, shares = self._variation.on((opening.odds.affine, opening.odds.voxels.shape), stage)
+        patch = self._prior.cascade.patch(opening, grey, levels, stage)
+        self._patch = patch if stage < STAGES - 1 else None
+        return Features(patch), shares
+
+
+class _Lessons:
+    """Rows of features, their targets and the fold that they come from, filled a run at a time from any thread.
+
+    The rows lie in `room`, which serves every stage, since fresh memory of this size is slow to touch.
+    """
+
+    def __init__(self, room: Array, count: int, inputs: int, outputs: int) -> None:
+        self.rows = room[: count * inputs].reshape(count, inputs)
+        self.targets, self.folds = namespace(room).empty((count, outputs), np.float32), np.full(count, -1)
+
+    def add(self, run: slice, features: Features, shares: Array | None, fold: int, random: np.random.Generator) -> None:
+        """Without `shares` the features are a decoy's. The second target, if any, is whether the organ is present."""
+        xp, count, columns = namespace(self.rows), run.stop - run.start, level_columns(features.in_doubt.ndim)
+        if len(band := xp.flatnonzero(features.in_doubt)) == 0:
+            self.rows[run] = 0
+            return
+        voxels = band[xp.asarray(np.sort(random.integers(len(band), size=count)))]
+        self.rows[run], self.folds[run] = features.at(voxels)[:], fold
+        noise = random.standard_normal((count, columns.stop - columns.start), np.float32)
+        self.rows[run, columns] += xp.asarray(_LEVEL_NOISE * noise)
+        self.targets[run, 0] = np.nan if shares is None else shares.take(voxels)
+        self.targets[run, 1:] = float(shares is not None)
 
 
 def folds_of(count: int, effort: float) -> Array:
@@ -58,62 +99,36 @@ def folds_of(count: int, effort: float) -> Array:
 
 
 def learn(
-    prior: Prior, examples: Sequence[Example], decoys: Sequence[Decoys], effort: float, progress: Progress
-) -> tuple[tuple[Network, ...], ...]:
-    """For each fold, the chain of networks that has not seen it."""
-    scales, mean_shape, folds = prior.scales, prior.mean_shape, folds_of(len(examples), effort).tolist()
-    xp, count = namespace(mean_shape.voxels), max(int(_VIEWS[prior.dimension] * effort), len(examples))
-    noise, rows_each = noise_for(examples), int(_ROWS * effort**0.5) // count
-    teams: list[list[Network]] = []
+    prior: Prior, examples: Sequence[Example], decoys: Sequence[list[Decoy]], effort: float, progress: Progress
+) -> tuple[Team, ...]:
+    """The team of each stage."""
+    xp, scans, folds = namespace(prior.shapes), len(examples), folds_of(len(examples), effort).tolist()
+    work = effort * min(scans / _ENOUGH_SCANS, 1)
+    count, noise = max(int(_VIEWS[prior.dimension] * work), scans), standard_noise(prior.dimension, xp)
+    views = [_View(prior, examples[seed % scans], noise, seed) for seed in range(count)]
+    each = max(int(_ROWS * work**0.5) // count, 1)
+    # The views' rows come first, and then the first stage's decoys'.
+    sizes = [each] * count + [int(_DECOY_SHARE * each) * bool(decoys[seed % scans]) for seed in range(count)]
+    runs = list(itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)])))
+    room = xp.empty(sum(sizes) * feature_count(prior.dimension, 0), xp.float32)
+    teams: list[Team] = []
 
-    def lessons_from(view: _View, stage: int, part: Progress) -> list[_Lesson]:
-        part(_STAGE, view.seed / count)
-        example, fold, random = examples[view.index], folds[view.index], np.random.default_rng(view.seed)
-        if random.random() < _BENT_SHARE:
-            example = bent(example, random)
-        first = jittered(example.pose, random)
-        view.start = view.start or first
-        scan = spoilt(example, noise, random)
-        if stage:
-            features = features_at(scan, view.start, stage - 1, scales, mean_shape)
-            view.start = scales.followed(classified(features, teams[-1][fold])[0])
-        features = features_at(scan, view.start, stage, scales, mean_shape)
-        voxels = _some(features.band, rows_each, random)
-        shares = like(example.truth, features.patch.grey).ravel()[voxels][:, None]
-        if stage:
-            return [(features.rows(voxels), shares, fold)]
-        lessons = [(features.rows(voxels), xp.concatenate([shares, xp.ones_like(shares)], axis=1), fold)]
-        if poses := decoys[view.index].poses:
-            pose = jittered(poses[view.seed // len(examples) % len(poses)], random)
-            features = features_at(decoys[view.index].scan, pose, 0, scales, mean_shape)
-            voxels = _some(features.band, int(_DECOY_SHARE * rows_each), random)
-            absent = xp.zeros((len(voxels), 1), xp.float32) + xp.asarray([np.nan, 0], dtype=xp.float32)
-            lessons.append((features.rows(voxels), absent, fold))
-        return lessons
+    def study(seed: int, stage: int, lessons: _Lessons, part: Progress) -> None:
+        part(_STAGE, seed / count)
+        view, fold, lures = views[seed], folds[seed % scans], decoys[seed % scans]
+        features, shares = view.advanced(stage, teams[-1].only(fold) if teams else None)
+        lessons.add(runs[seed], features, shares, fold, view.random)
+        if stage == 0 and lures:
+            decoy = lures[seed // scans % len(lures)]
+            pose = jittered(decoy.pose, view.random)
+            features = prior.cascade.features(decoy.scan, pose, levels_at(decoy.scan, pose), 0)
+            lessons.add(runs[count + seed], features, None, fold, view.random)
 
-    views = [_View(seed % len(examples), seed) for seed in range(count)]
     for stage in range(STAGES):
-        part = progress.part(stage / STAGES, (stage + 1) / STAGES)
-        found = map_on_cores(functools.partial(lessons_from, stage=stage, part=part.part(0, 0.6)), views, noise)
-        lessons = [lesson for group in found for lesson in group]
-        teams.append(_team(lessons, max(folds) + 1, int(_STEPS * effort**0.5), part.part(0.6, 1)))
-    return tuple(zip(*teams, strict=True))
-
-
-def _some(band: Array, count: int, random: np.random.Generator) -> Array:
-    return band[namespace(band).asarray(np.sort(random.integers(len(band), size=count)))] if len(band) else band
-
-
-def _team(lessons: list[_Lesson], folds: int, steps: int, progress: Progress) -> list[Network]:
-    xp = namespace(lessons[0][0])
-    rows, targets = (xp.concatenate([lesson[part] for lesson in lessons]) for part in (0, 1))
-    fold_of_row = np.repeat([lesson[2] for lesson in lessons], [len(lesson[0]) for lesson in lessons])
-    whitening = network.whitening(rows)
-    rows = Network((whitening,))(rows)
-
-    def member(fold: int) -> Network:
-        chosen = np.flatnonzero(fold_of_row != fold)
-        fitted = network.fit(rows, targets, chosen, steps, fold, lambda done: progress(_STAGE, (fold + done) / folds))
-        return network.after(whitening, fitted)
-
-    return map_on_cores(member, range(folds), rows)
+        part, inputs = progress.part(stage / STAGES, (stage + 1) / STAGES), feature_count(prior.dimension, stage)
+        lessons = _Lessons(room, each * count, inputs, 1) if stage else _Lessons(room, sum(sizes), inputs, 2)
+        map_on_cores(functools.partial(study, stage=stage, lessons=lessons, part=part.part(0, 0.6)), range(count), room)
+        chosen = [np.flatnonzero((lessons.folds >= 0) & (lessons.folds != fold)) for fold in range(max(folds) + 1)]
+        report = functools.partial(part.part(0.6, 1), _STAGE)
+        teams.append(trained(lessons.rows, lessons.targets, chosen, int(_STEPS * work**0.5), report))
+    return tuple(teams)

@@ -17,7 +17,7 @@ from anatomykit.shape_prior.region import probability
 from anatomykit.shape_prior.search import FAR, NEAR, Search, View, from_afar, oddness, relief, surroundings
 
 #: A guide of this share of the usual size outlines the organ. A smaller one only points into it.
-_OUTLINING = 0.65
+OUTLINING = 0.65
 #: Poses nearer than this, in sizes, are the same find.
 _SAME_PLACE = 0.25
 _SHAPE_ALONE = View(0.5, 1.0)
@@ -35,31 +35,35 @@ class Candidate:
     score: float
 
 
-def by_appearance(prior: Prior, look: Look, scan: Image, guide: Pose | None, progress: Progress) -> list[Candidate]:
-    """Distinct poses, the best first. `guide` is the centre and size of the user's mark."""
-    near_image = relief(scan, prior.usual_size)
-    far_image, distances = from_afar(near_image), surroundings(prior.mean_shape, FAR)
-    near = Search(look.near, surroundings(prior.mean_shape, NEAR), NEAR, prior.scales.sizes)
-    far = Search(look.far, distances, FAR, prior.scales.sizes)
-    penalty = _Penalty(prior, distances, guide)
-    rough = far.refined(far_image, far.peaks(far_image, penalty, progress))
-    if guide is not None:
-        rough.append(Pose(guide.centre, rough[0].rotation, _guided_size(prior, guide)))
-    poses = near.refined(near_image, rough)
-    # The rough poses stay in the running, since a like neighbour can draw the near view off the organ.
-    poses = [*(pose.turned(first.rotation) for pose, first in zip(poses, rough, strict=True)), *rough]
-    closely, from_far = near.correlations(near_image, poses), 2 * far.correlations(far_image, rough)
-    scores = (
-        (np.array(closely) + from_far) / 2 - penalty.of(poses) - [oddness(pose, prior.usual_size) for pose in poses]
-    )
-    return _distinct(list(map(Candidate, poses, closely, scores.tolist())), prior)
+class Finder:
+    """The search for an organ with a learnt look."""
+
+    def __init__(self, prior: Prior, look: Look) -> None:
+        self._prior = prior
+        self._near = Search(look.near, prior.near_distances, NEAR, prior.scales.sizes)
+        self._far = Search(look.far, prior.far_distances, FAR, prior.scales.sizes)
+
+    def candidates(self, image: Image, guide: Pose | None, progress: Progress) -> list[Candidate]:
+        """Distinct poses on a `relief`, the best first. `guide` is the centre and size of the user's mark."""
+        prior, near, far, far_image = self._prior, self._near, self._far, from_afar(image)
+        penalty = _Penalty(prior, guide)
+        rough = far.refined(far_image, far.peaks(far_image, penalty, progress))
+        if guide is not None:
+            rough.append(Pose(guide.centre, rough[0].rotation, _guided_size(prior, guide)))
+        poses = near.refined(image, rough)
+        # The rough poses stay in the running, since a like neighbour can draw the near view off the organ.
+        poses = [*(pose.turned(first.rotation) for pose, first in zip(poses, rough, strict=True)), *rough]
+        closely, from_far = near.correlations(image, poses), 2 * far.correlations(far_image, rough)
+        costs = penalty.of(poses) + [oddness(pose, prior.usual_size) for pose in poses]
+        scores = (np.array(closely) + from_far) / 2 - costs
+        return _distinct(list(map(Candidate, poses, closely, scores.tolist())), prior)
 
 
 def by_shape(prior: Prior, scan: Image, guide: Pose | None, progress: Progress) -> Pose:
     """The pose for a prior without images, from where the scan looks like the mean shape, bright or dark."""
     usual, place = prior.usual_size, centre_of(scan) + prior.usual_offset
-    image, distances = relief(scan, usual), surroundings(prior.mean_shape, _SHAPE_ALONE)
-    penalty = _Penalty(prior, surroundings(prior.mean_shape, FAR), guide, place)
+    image, distances = relief(scan, usual), surroundings(prior.cascade, _SHAPE_ALONE)
+    penalty = _Penalty(prior, guide, place)
     silhouette, is_near = probability(-25 * distances.voxels), distances.voxels < 0.3
     silhouette = (silhouette - silhouette[is_near].mean()) * is_near
     found: list[Candidate] = []
@@ -80,7 +84,7 @@ def by_shape(prior: Prior, scan: Image, guide: Pose | None, progress: Progress) 
 
 def _guided_size(prior: Prior, guide: Pose) -> float:
     least, usual, greatest = prior.scales.sizes
-    return float(np.clip(guide.size, least, greatest)) if guide.size > _OUTLINING * usual else usual
+    return float(np.clip(guide.size, least, greatest)) if guide.size > OUTLINING * usual else usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +92,6 @@ class _Penalty:
     """What it costs, in correlation, to centre the organ somewhere. `usual_place` counts only without a guide."""
 
     prior: Prior
-    distances: Image
     guide: Pose | None
     usual_place: Array | None = None
 
@@ -99,12 +102,13 @@ class _Penalty:
                 return xp.zeros(centres.shape[:-1])
             return _OFF_USUAL * xp.minimum(length(centres - xp.asarray(self.usual_place)) / size, 3)
         gaps = (xp.asarray(self.guide.centre) - centres) / size
-        if self.guide.size > _OUTLINING * size:
+        if self.guide.size > OUTLINING * size:
             return xp.maximum(length(gaps) - 0.2, 0)
-        return 2 * xp.maximum(self.distances.sample(gaps, outside=FAR.reach) - 0.1, 0) + _OFF_GUIDE * length(gaps)
+        outside = self.prior.far_distances.sample(gaps, outside=FAR.reach)
+        return 2 * xp.maximum(outside - 0.1, 0) + _OFF_GUIDE * length(gaps)
 
     def of(self, poses: list[Pose]) -> Array:
-        return download(self(namespace(self.distances.voxels).asarray(np.array([pose.centre for pose in poses]))))
+        return download(self(namespace(self.prior.shapes).asarray(np.array([pose.centre for pose in poses]))))
 
 
 def _distinct(candidates: list[Candidate], prior: Prior) -> list[Candidate]:

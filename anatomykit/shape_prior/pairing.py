@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
+from anatomykit.compute.batches import map_with_progress
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
@@ -45,9 +46,9 @@ def check_pairs(masks: Sequence[Image], images: Sequence[Image], progress: Progr
 
 def edge_fits(masks: Sequence[Image], images: Sequence[Image], progress: Progress) -> Array:
     """How well each label's outline runs along the edges of each image: 1 at best, and 0 by chance."""
-    fits = []
-    for index, mask in enumerate(masks):
-        progress("Checking the pairs", index / len(masks))
+    flats = list(map(flattened, images))
+
+    def fits_of(mask: Image) -> Array:
         box = cropped(flattened(mask))
         step = max(unturned_pose(box).size / 30, float(box.spacing.min()))
         points, normals = outline_with_normals(box, 1.5 * step, 400)
@@ -63,12 +64,11 @@ def edge_fits(masks: Sequence[Image], images: Sequence[Image], progress: Progres
         # A probe along the outline averages both sides, since on a sharp edge it would fall to either by chance.
         aside = xp.stack([0 * normals, *[step / 2 * normals] * (dimension - 1)])
         probes = xp.stack([probes + aside, probes - aside])
-        row = []
-        for image in images:
-            seen = xp.nan_to_num(flattened(image).sample(probes)).mean(axis=0)
-            slopes = xp.abs(seen[0] - seen[1])
-            across, along = slopes[0].mean(), slopes[1:].mean()
-            row.append((across - along) / (across + along + 1e-20))
-        fits.append(xp.stack(row))
+        seen = xp.nan_to_num(xp.stack([image.sample(probes) for image in flats], axis=-1)).mean(axis=0)
+        slopes = xp.abs(seen[0] - seen[1]).mean(axis=1)
+        across, along = slopes[0], slopes[1:].mean(axis=0)
+        return (across - along) / (across + along + 1e-20)
+
+    fits = map_with_progress(fits_of, masks, masks[0].voxels, "Checking the pairs", progress)
     with host_stage("pairing"):
-        return download(xp.stack(fits))
+        return download(namespace(fits[0]).stack(fits))

@@ -10,10 +10,11 @@ from anatomykit.compute.arrays import ON_HOST, Array
 from anatomykit.errors import InputError
 from anatomykit.geometry.archive import Archive
 from anatomykit.geometry.image import Image
-from anatomykit.shape_prior.cascade import STAGES, Scales
+from anatomykit.shape_prior.cascade import STAGES, Cascade, Scales
 from anatomykit.shape_prior.features import feature_count
 from anatomykit.shape_prior.grids import Frame
-from anatomykit.shape_prior.network import LAYERS, Network
+from anatomykit.shape_prior.lattice import extent_of
+from anatomykit.shape_prior.network import LAYERS, Team
 from anatomykit.shape_prior.search import FAR, NEAR, surroundings
 
 KIND = "shape prior"
@@ -27,14 +28,14 @@ _MOST_COARSE_CELLS = 45_000
 class Look:
     """What the training images taught.
 
-    `near` and `far` are the mean appearance in the search's two views. `chains` holds, for each fold, a network for
-    each stage. `bias` is added to their log-odds. `correlation` is the appearance's median correlation with unseen
+    `near` and `far` are the mean appearance in the search's two views. `teams` holds, for each stage, a network for
+    each fold. `bias` is added to their log-odds. `correlation` is the appearance's median correlation with unseen
     scans, and `brightness` the least and greatest share of the organ's surroundings that was darker than it.
     """
 
     near: Array
     far: Array
-    chains: tuple[tuple[Network, ...], ...] = ()
+    teams: tuple[Team, ...] = ()
     bias: float = 0.0
     correlation: float = 0.0
     brightness: tuple[float, float] = (0.0, 1.0)
@@ -88,6 +89,18 @@ class Prior:
         frame, shapes = self.coarse
         return Image(shapes.mean(axis=0) * frame.step, frame.affine)
 
+    @functools.cached_property
+    def cascade(self) -> Cascade:
+        return Cascade(self.scales, self.mean_shape, extent_of(self.mean_shape.with_voxels(self.mean_shape.voxels < 0)))
+
+    @functools.cached_property
+    def near_distances(self) -> Image:
+        return surroundings(self.cascade, NEAR)
+
+    @functools.cached_property
+    def far_distances(self) -> Image:
+        return surroundings(self.cascade, FAR)
+
     def to_archive(self) -> Archive:
         arrays = {"shapes": self.shapes, "grid": self.frame.affine, "sizes": self.sizes}
         arrays |= {"usual_offset": self.usual_offset, "spacing": self.spacing}
@@ -96,7 +109,7 @@ class Prior:
             arrays |= {"near": look.near, "far": look.far}
             arrays["calibration"] = np.array([look.bias, look.correlation, *look.brightness])
             for stage, layer in itertools.product(range(STAGES), range(LAYERS)):
-                arrays[f"stage{stage}_layer{layer}"] = np.stack([chain[stage].layers[layer] for chain in look.chains])
+                arrays[f"stage{stage}_layer{layer}"] = look.teams[stage].layers[layer]
         return Archive(KIND, FORMAT_VERSION, arrays)
 
     @classmethod
@@ -119,8 +132,8 @@ class Prior:
         look = _read_look(archive, dimension) if "near" in archive.arrays else None
         frame = Frame(grid, shapes.shape[1:])
         prior = cls(frame, shapes, sizes, offset, spacing, width, int(neighbours), weight, restored, look, archive.name)
-        for values, view in [(look.near, NEAR), (look.far, FAR)] if look else []:
-            _require(values.shape == surroundings(prior.mean_shape, view).voxels.shape, archive)
+        for values, view in [(look.near, prior.near_distances), (look.far, prior.far_distances)] if look else []:
+            _require(values.shape == view.voxels.shape, archive)
         return prior
 
 
@@ -134,10 +147,8 @@ def _read_look(archive: Archive, dimension: int) -> Look:
             inputs = layer.shape[-1]
     _require(archive["calibration"].shape == (4,), archive)
     bias, correlation, darkest, brightest = archive["calibration"].tolist()
-    chains = tuple(
-        tuple(Network(tuple(layer[fold] for layer in layers)) for layers in stages) for fold in range(folds[0])
-    )
-    return Look(archive["near"], archive["far"], chains, bias, correlation, (darkest, brightest))
+    teams = tuple(Team(tuple(layers)) for layers in stages)
+    return Look(archive["near"], archive["far"], teams, bias, correlation, (darkest, brightest))
 
 
 def _require(holds: bool, archive: Archive) -> None:

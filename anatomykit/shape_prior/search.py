@@ -1,16 +1,21 @@
 """Finding the organ: correlation with its mean appearance over places, turns, tilts and sizes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, fft_for, namespace, ndimage_for
+from anatomykit.compute.batches import HOST_BATCH, each_batch
+from anatomykit.compute.fusion import fused
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.image import Image, axis_aligned
 from anatomykit.geometry.rigid import rotation_degrees, rotations_by
-from anatomykit.shape_prior.lattice import corners_of, extent_of, smoothed, whole
-from anatomykit.shape_prior.pose import Pose, cross
+from anatomykit.shape_prior.cascade import Cascade
+from anatomykit.shape_prior.lattice import blurs, corners_of, whole
+from anatomykit.shape_prior.pose import Pose, cross, homogeneous, sampled_under
 
 #: Cells to the organ's size, by dimension.
 _ACROSS = {2: 12, 3: 6}
@@ -33,20 +38,25 @@ FAR, NEAR = View(2.2, 1.6), View(0.8, 1.0)
 def relief(scan: Image, size: float) -> Image:
     """The scan, coarse, with local mean 0 and contrast near 1, so that gain and field of view hardly matter."""
     coarse = whole(scan, np.full(scan.ndim, size / _ACROSS[scan.ndim]))
-    xp, sigmas = namespace(coarse.voxels), 0.5 * size / coarse.spacing
+    [blurred] = blurs(coarse.voxels, 0.5 * size / coarse.spacing[None])
     detail = coarse.voxels - coarse.voxels.mean()
-    detail -= smoothed(detail, sigmas)
-    contrast = smoothed(xp.abs(detail), sigmas)
-    return coarse.with_voxels(xp.tanh(detail / (2 * contrast + 0.6 * contrast.mean() + 1e-20)))
+    detail -= blurred(detail)
+    contrast = blurred(abs(detail))
+    return coarse.with_voxels(_levelled(detail, contrast, contrast.mean()))
+
+
+@fused
+def _levelled(xp: Any, detail: Array, contrast: Array, usual_contrast: Array) -> Array:
+    return xp.tanh(detail / (2 * contrast + (0.6 * usual_contrast + 1e-20)))
 
 
 def from_afar(near: Image) -> Image:
     return whole(near, FAR.coarseness * near.spacing)
 
 
-def surroundings(mean_shape: Image, view: View) -> Image:
+def surroundings(cascade: Cascade, view: View) -> Image:
     """The distance from the mean shape, in sizes, on the grid of an appearance."""
-    xp, extent = namespace(mean_shape.voxels), extent_of(mean_shape.with_voxels(mean_shape.voxels < 0))
+    xp, mean_shape, extent = namespace(cascade.mean_shape.voxels), cascade.mean_shape, cascade.extent
     step, low = view.coarseness / _ACROSS[mean_shape.ndim], extent.min(axis=0) - view.reach
     shape = tuple(np.ceil((extent.max(axis=0) + view.reach - low) / step + 1).astype(int)[::-1].tolist())
     near = mean_shape.resampled(axis_aligned(np.full(len(low), step), low), shape)
@@ -73,15 +83,20 @@ class Search:
         weights = xp.clip(2 * (view.reach - distances.voxels), 0, 1) / (1 + xp.maximum(distances.voxels, 0) ** 2)
         self._sizes, self._dimension = sizes, appearance.ndim
         self._weighted = appearance.with_voxels(appearance.voxels * weights)
-        used = (weights > 0.05) & ((values != 0) | (distances.voxels < 0.3))
-        self._points = appearance.to_world(xp.argwhere(used).astype(xp.float32))
-        self._values, self._weights = appearance.voxels[used], weights[used]
-        slopes = xp.stack([slope[used] for slope in xp.gradient(appearance.voxels, step)[::-1]], axis=1)
-        growth = (slopes * self._points).sum(axis=1, keepdims=True)
-        changes = xp.concatenate([slopes, growth, cross(self._points, slopes), self._values[:, None]], axis=1)
-        normal = (changes.T * self._weights) @ changes
-        damping = xp.diag(xp.diag(normal) * xp.asarray([0.05] * (len(normal) - 1) + [0]) + 1e-9)
-        self._solver = xp.linalg.solve(normal + damping, changes.T * self._weights)
+        used = xp.flatnonzero((weights > 0.05) & ((values != 0) | (distances.voxels < 0.3)))
+        indices = xp.indices(values.shape, dtype=xp.float32).reshape(values.ndim, -1)[:, used]
+        points, (self._values, self._weights) = (
+            appearance.to_world(indices.T),
+            (each.take(used) for each in (values, weights)),
+        )
+        self._points, self._strength = homogeneous(points), self._values**2 @ self._weights
+        slopes = xp.stack([slope.take(used) for slope in xp.gradient(values, step)[::-1]], axis=1)
+        growth = (slopes * points).sum(axis=1, keepdims=True)
+        changes = xp.concatenate([slopes, growth, cross(points, slopes), self._values[:, None]], axis=1)
+        weighted = changes.T * self._weights
+        normal = download(weighted @ changes)
+        damping = np.diag(np.diag(normal) * ([0.05] * (len(normal) - 1) + [0]) + 1e-9)
+        self._solver = xp.asarray(np.linalg.inv(normal + damping)) @ weighted
 
     def peaks(self, image: Image, penalty: Callable[[Array], Array], progress: Progress) -> list[Pose]:
         """The best few rough poses on a `relief`. `penalty` is what each centre, (..., d), costs."""
@@ -97,7 +112,7 @@ class Search:
 
     def correlations(self, image: Image, poses: Sequence[Pose]) -> list[float]:
         xp, seen = namespace(image.voxels), self._seen(image, poses)
-        norms = xp.sqrt((seen * seen) @ self._weights * (self._values**2 @ self._weights)) + 1e-9
+        norms = xp.sqrt((seen * seen) @ self._weights * self._strength) + 1e-9
         return download(seen @ (self._values * self._weights) / norms).tolist()
 
     def refined(self, image: Image, poses: Sequence[Pose]) -> list[Pose]:
@@ -109,42 +124,46 @@ class Search:
             poses = [
                 Pose(
                     pose.centre + pose.size * pose.rotation @ move[:dimension],
-                    pose.rotation @ rotations_by(move[dimension + 1 :]),
+                    pose.rotation @ turn,
                     float(np.clip(pose.size * np.exp(move[dimension]), least, greatest)),
                 )
-                for pose, move in zip(poses, moves, strict=True)
+                for pose, move, turn in zip(poses, moves, rotations_by(moves[:, dimension + 1 :]), strict=True)
             ]
         return list(poses)
 
     def _seen(self, image: Image, poses: Sequence[Pose]) -> Array:
-        matrices = namespace(image.voxels).asarray(np.array([pose.matrix[:-1].T for pose in poses]))
-        return image.sample(self._points @ matrices[:, :-1] + matrices[:, -1:], outside=0)
+        return sampled_under(image, np.array([pose.matrix for pose in poses]), self._points, outside=0)
 
     def _scores(self, image: Image, progress: Progress) -> tuple[Array, Array, list[Pose]]:
         """At each place the best score among the starting poses, and which of them has it."""
         xp, fft, starts = namespace(image.voxels), fft_for(image.voxels), self._starts()
-        box = self._weighted.to_world(corners_of(np.zeros(image.ndim), np.array(self._weighted.voxels.shape) - 1))
-        radii = np.ceil(np.abs(box).max(axis=0)[::-1] * self._sizes[1] / image.spacing).astype(int)
+        corners = self._weighted.to_world(corners_of(np.zeros(image.ndim), np.array(self._weighted.voxels.shape) - 1))
+        radii = np.ceil(np.abs(corners).max(axis=0)[::-1] * self._sizes[1] / image.spacing).astype(int)
         sides = [fft.next_fast_len(int(side), True) for side in np.maximum(image.voxels.shape, radii + 1) + radii]
-        spectrum, kept = fft.rfftn(image.voxels, sides), tuple(map(slice, image.voxels.shape))
-        affine = image.affine.copy()
-        affine[:-1, -1] = -affine[:-1, :-1] @ radii
-        scale = (
-            float(xp.sqrt((image.voxels**2).mean() * self._weights.sum() * (self._values**2 @ self._weights))) + 1e-9
+        spectrum, axes = fft.rfftn(image.voxels, sides), tuple(range(1, image.ndim + 1))
+        # The appearance is laid out backwards, which makes the product of the spectra a correlation.
+        affine = image.affine @ np.diag([-1] * image.ndim + [1])
+        affine[:-1, -1] = image.affine[:-1, :-1] @ radii
+        box, placings = (
+            tuple((2 * radii + 1).tolist()),
+            np.array([np.linalg.solve(each.matrix, affine) for each in starts]),
         )
-        best, which = (
-            xp.full(image.voxels.shape, -xp.inf, dtype=xp.float32),
-            xp.zeros(image.voxels.shape, dtype=xp.int32),
-        )
-        for index, start in enumerate(starts):
-            progress("Searching for the organ", index / len(starts))
-            turned = self._weighted.resampled(
-                np.linalg.solve(start.matrix, affine), tuple((2 * radii + 1).tolist()), outside=0
-            )
-            full = fft.irfftn(spectrum * fft.rfftn(turned.voxels, sides).conj(), sides)
-            scores = xp.roll(full, tuple(radii.tolist()), tuple(range(image.ndim)))[kept]
-            scores = scores * ((self._sizes[1] / start.size) ** image.ndim / scale) - oddness(start, self._sizes[1])
-            which, best = xp.where(scores > best, index, which), xp.maximum(best, scores)
+        cells = homogeneous(xp.indices(box, dtype=xp.float32).reshape(image.ndim, -1).T)
+        kept = [slice(radius, radius + side) for radius, side in zip(radii.tolist(), image.voxels.shape, strict=True)]
+        scale = xp.sqrt((image.voxels**2).mean() * self._weights.sum() * self._strength).astype(xp.float32) + 1e-9
+        terms = [((self._sizes[1] / each.size) ** image.ndim, oddness(each, self._sizes[1])) for each in starts]
+        gains, costs = xp.asarray(np.array(terms, np.float32).T.reshape(2, -1, *[1] * image.ndim))
+
+        def best_of(some: slice) -> tuple[Array, Array]:
+            turned = sampled_under(self._weighted, placings[some], cells, outside=0).reshape(-1, *box)
+            scores = fft.irfftn(spectrum * fft.rfftn(turned, sides, axes), sides, axes)[:, *kept]
+            scores = scores * (gains[some] / scale) - costs[some]
+            return scores.max(axis=0), some.start + scores.argmax(axis=0)
+
+        width = min(2 * math.prod(sides), HOST_BATCH // 2)
+        (best, which), *others = each_batch(best_of, gains, width, "Searching for the organ", progress)
+        for scores, kinds in others:
+            which, best = xp.where(scores > best, kinds, which), xp.maximum(best, scores)
         return best, which, starts
 
     def _starts(self) -> list[Pose]:

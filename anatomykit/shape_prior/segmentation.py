@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
@@ -14,7 +14,7 @@ from anatomykit.geometry.plane import as_axial_slice, flattened, plane_frame
 from anatomykit.report import Report
 from anatomykit.shape_prior import default, published
 from anatomykit.shape_prior.doubts import Finding, NotFound, touches_edge
-from anatomykit.shape_prior.grids import covers, cropped, inside_on_grid_of
+from anatomykit.shape_prior.grids import covers, cropped, inside_on_grid_of, inside_part
 from anatomykit.shape_prior.pose import unturned_pose
 from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.settings import SegmentSettings
@@ -22,7 +22,7 @@ from anatomykit.shape_prior.settings import SegmentSettings
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Segmentation(Report):
-    """`mask` is boolean, on the image's grid."""
+    """`mask` is boolean, on the image's grid and on the host."""
 
     mask: Image
 
@@ -33,7 +33,7 @@ def segment(
     """The organ in an image in the world. `init` is a boolean mask: a dot in the organ, or a rough outline of it."""
     finding = _found(prior, image, init, settings, progress.part(0, 0.9))
     progress("Drawing the segment", 0.9)
-    return _measured(image, inside_on_grid_of(finding.field, flattened(image)), finding)
+    return _measured(image, *inside_part(finding.field, flattened(image)), finding)
 
 
 def resume(
@@ -56,7 +56,7 @@ def resume(
         finding = default.steered(prior, flat.with_voxels(before), flat.with_voxels(wanted), first, settings)
     progress("Drawing the segment", 0.9)
     mask = namespace(wanted).where(wanted != before, wanted, inside_on_grid_of(finding.field, flat))
-    return _measured(image, mask, finding)
+    return _measured(image, mask, (), finding)
 
 
 def _found(prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress) -> Finding:
@@ -75,10 +75,14 @@ def _in_plane_of(image: Image, flat: Image) -> Image:
     return Image(axial.voxels, plane_frame(image) @ axial.affine)
 
 
-def _measured(image: Image, mask: Array, finding: Finding) -> Segmentation:
-    count = int(namespace(mask).count_nonzero(mask))
-    if count == 0:
+def _measured(image: Image, part: Array, slices: tuple[slice, ...], finding: Finding) -> Segmentation:
+    """Only the `part` of the mask at `slices` leaves the device, since the rest is empty."""
+    with host_stage("result"):
+        part = download(part)
+    if (count := np.count_nonzero(part)) == 0:
         raise NotFound(image.name)
+    mask = np.zeros(flattened(image).voxels.shape, bool)
+    mask[slices] = part
     size = count * flattened(image).voxel_volume
     figures = {"volume_ml": size / 1000} if mask.ndim == 3 else {"area_mm2": size}
     warnings = finding.warnings

@@ -5,9 +5,9 @@ import functools
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.image import Image
-from anatomykit.shape_prior.cascade import STAGES, Belief, Patch, patch_at
+from anatomykit.shape_prior.cascade import STAGES, Belief
 from anatomykit.shape_prior.grids import preview_of
-from anatomykit.shape_prior.lattice import smoothed
+from anatomykit.shape_prior.lattice import blurs, like
 from anatomykit.shape_prior.pose import Pose
 from anatomykit.shape_prior.prior import Prior
 from anatomykit.shape_prior.region import histogram_odds, probability, squashed
@@ -30,25 +30,25 @@ def evolved(prior: Prior, shape: ShapeTerm, scan: Image, pose: Pose, progress: P
     start: Pose | Belief = pose
     for done, (stage, firmness) in enumerate(_ROUNDS):
         progress("Evolving the contour", done / len(_ROUNDS))
-        patch = patch_at(scan, start, stage, prior.scales, prior.mean_shape)
-        likely = shape.likely(Belief(patch.pose, patch.grey.with_voxels(patch.odds)))
-        region, separation = _own_odds(patch)
+        opening = prior.cascade.opening(scan, start, stage)
+        likely = shape.likely(opening)
+        region, separation = _own_odds(opening, like(scan, opening.odds))
         start = belief = shape.rest(region, likely, firmness * shape.weight)
         progress.preview(functools.partial(preview_of, belief.mask))
     return belief, region, separation
 
 
-def _own_odds(patch: Patch) -> tuple[Array, float]:
+def _own_odds(belief: Belief, grey: Array) -> tuple[Array, float]:
     """The histograms' log-odds and, near the contour, which of the local means inside and outside a grey is nearer."""
-    xp, grey, reach = namespace(patch.odds), patch.grey.voxels, _SHELL * patch.pose.size / patch.grey.spacing
-    inside = probability(3 * patch.odds)
-    wide = smoothed(inside, reach)
+    xp, inside = namespace(grey), probability(3 * belief.odds.voxels)
+    [blurred] = blurs(grey, _SHELL * belief.pose.size / belief.odds.spacing[None])
+    wide = blurred(inside)
     grey = grey - grey.mean()
     odds, shell = histogram_odds(squashed(grey, inside, wide), inside, wide), (1 - inside) * (wide > 0.03)
     separation = float((odds * inside).sum() / (inside.sum() + 1e-9) - (odds * shell).sum() / (shell.sum() + 1e-9))
     odds = xp.clip(odds, -_MOST_AGAINST, _MOST_FOR)
-    inner = smoothed(inside * grey, reach) / (wide + 1e-3)
-    outer = smoothed((1 - inside) * grey, reach) / (1.001 - wide)
+    inner = blurred(inside * grey) / (wide + 1e-3)
+    outer = blurred((1 - inside) * grey) / (1.001 - wide)
     gap = inner - outer
     nearer = xp.clip((2 * grey - inner - outer) * gap / (gap * gap + 0.1 * grey.var() + 1e-20), -1, 1)
     return odds + _EDGE_ODDS * nearer * xp.clip(8 * wide * (1 - wide), 0, 1), separation

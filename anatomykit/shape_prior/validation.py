@@ -1,4 +1,4 @@
-"""Trying each fold's chain on the people whom it never saw."""
+"""Trying each fold's networks on the people whom they never saw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.image import Image
 from anatomykit.shape_prior.doubts import NotFound
-from anatomykit.shape_prior.grids import shares_on
+from anatomykit.shape_prior.grids import covers, shares_on
+from anatomykit.shape_prior.locating import Candidate
 from anatomykit.shape_prior.prior import Look, Prior
-from anatomykit.shape_prior.recognition import recognise
+from anatomykit.shape_prior.recognition import likeliest, recognise
 from anatomykit.shape_prior.settings import SegmentSettings
 from anatomykit.shape_prior.settling import ShapeTerm
 
@@ -20,6 +21,16 @@ _WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.5)
 _BIASES = tuple(step / 10 for step in range(-6, 7))
 _MOST_TRIED = 36
 _CASES_FOR_HALF_BELIEF = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A whole scan, its finest part round the organ, the label, and what the search found without having seen them."""
+
+    scan: Image
+    detail: Image
+    mask: Image
+    candidates: list[Candidate]
 
 
 @dataclass(frozen=True)
@@ -37,24 +48,26 @@ class Validation:
 
 
 def cross_validate(
-    prior: Prior, unseen: list[Look], folds: Array, scans: Sequence[Image], masks: Sequence[Image], progress: Progress
+    prior: Prior, unseen: list[Look], folds: Array, cases: Sequence[Case], progress: Progress
 ) -> Validation:
     """`folds` gives each case's fold, and `unseen` the look that was learnt without each fold."""
-    xp, count = namespace(prior.shapes), len(scans)
+    xp, count = namespace(prior.shapes), len(cases)
     terms = [ShapeTerm(prior, SegmentSettings(), np.flatnonzero(folds != fold)) for fold in range(len(unseen))]
 
     def trial(index: int) -> tuple[float, Array, Array]:
         """The correlation, and for each weight and bias the Dice and the ratio of volumes."""
         progress("Cross-validating", index / count)
-        fold = int(folds[index])
-        found = recognise(prior, unseen[fold], scans[index], None, SILENT)
-        try:
-            likely = terms[fold].likely(found.belief)
-        except NotFound:
-            nothing = np.zeros((len(_WEIGHTS), len(_BIASES)))
+        fold, case, nothing = int(folds[index]), cases[index], np.zeros((len(_WEIGHTS), len(_BIASES)))
+        found = likeliest(prior, unseen[fold], case.scan, case.candidates)
+        if not covers(case.detail, found.pose.centre):
             return found.correlation, nothing, nothing
-        grid = found.belief.odds
-        truth = shares_on(grid, masks[index]) > 0.5
+        belief = recognise(prior, unseen[fold], case.detail, found.pose, SILENT).belief
+        try:
+            likely = terms[fold].likely(belief)
+        except NotFound:
+            return found.correlation, nothing, nothing
+        grid = belief.odds
+        truth = shares_on(grid, case.mask) > 0.5
         rests = xp.stack([terms[fold].rest(grid.voxels, likely, weight).odds.voxels.ravel() for weight in _WEIGHTS])
         is_near = rests.max(axis=0) > -max(_BIASES)
         inside = rests[:, None, is_near] > -xp.asarray(_BIASES, dtype=xp.float32)[:, None]
