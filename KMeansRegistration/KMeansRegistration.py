@@ -28,9 +28,11 @@ from anatomykit.scene.logic import JobLogic
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, name_of, node_of, scene_of
 from anatomykit.scene.transforms import read_transform
 from anatomykit.scene.volumes import add_volume, holds_labels, read_image
+from anatomykit.scene.voxels import resampled_onto
 from anatomykit.ui.samples import offer_example
 
-_GPU_FROM_VOXELS = 20_000_000
+#: The CPU takes about a second for this many, and so does a GPU's first use in a process.
+_GPU_FROM_VOXELS = 1_000_000_000
 
 
 class KMeansRegistration(ScriptedLoadableModule):
@@ -106,10 +108,8 @@ class KMeansRegistrationLogic(ScriptedLoadableModuleLogic, JobLogic):
 
     def resample(self, moving: Source, reference: Source) -> Node:
         """A new volume or label map of `moving`, as it lies now, on the grid of `reference`."""
-        from anatomykit.registration.resampling import resampled_onto
-
         image, grid, labels = read_image(moving), read_image(reference), holds_labels(moving)
-        resampled = self.runner(lambda progress: resampled_onto(image, grid, labels, progress))
+        resampled = self.runner(lambda _: resampled_onto(image, grid, labels=labels))
         with all_or_nothing(scene_of(moving)):
             return add_resampled(resampled, moving, f"{name_of(moving)} on {name_of(reference)}")
 

@@ -83,6 +83,19 @@ def test_a_pet_stays_on_the_ct_of_its_own_scan(tmp_path):
     assert mean_error(pet, written(tmp_path, ct, pet), sitk.Transform(3, sitk.sitkIdentity)) < 2
 
 
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".mha"])
+@pytest.mark.parametrize("role", [0, 1])
+def test_of_two_files_that_are_read_together_the_damaged_one_is_named(tmp_path, capfd, suffix, role):
+    paths = [tmp_path / f"{name}{suffix}" for name in ("fixed", "moving")]
+    for path in paths:
+        sitk.WriteImage(sitk.GetImageFromArray(head("T1", 5.0).voxels), str(path))
+    paths[role].write_bytes(paths[role].read_bytes()[:-5000])
+    assert main(["register", *map(str, paths), "-o", str(tmp_path / "found.tfm")]) == 2
+    printed, (error,) = (text.splitlines() for text in capfd.readouterr())
+    assert not printed and "cut short" in error
+    assert paths[role].name in error and paths[1 - role].name not in error
+
+
 def test_a_first_placing_is_part_of_the_output_and_the_resampled_file_lies_on_the_fixed(tmp_path):
     fixed = sitk.GetImageFromArray(head_slice("T1", 2.0).voxels[0])
     moving, truth = displaced(fixed)

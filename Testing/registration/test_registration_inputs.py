@@ -18,6 +18,7 @@ from anatomykit.scene.nodes import Segment, add_node, node_of
 from anatomykit.scene.segments import add_segmentation, mask_surface
 from anatomykit.scene.transforms import add_transform, matrix_to_world, read_transform
 from anatomykit.scene.volumes import add_volume, read_image
+from anatomykit.scene.voxels import resampled_onto
 from KMeansRegistration import KMeansRegistrationLogic
 from support.scenes import moved, rigid_matrix
 
@@ -121,3 +122,14 @@ def test_resampling_keeps_the_type_and_invents_no_label(scene, labels):
     assert node.GetClassName() == moving.GetClassName()
     assert np.corrcoef(found.voxels.ravel(), (fixed.voxels > 560 if labels else fixed.voxels).ravel())[0, 1] > 0.9
     assert (set(np.unique(slicer.util.arrayFromVolume(node))) == {0, 7}) == labels
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64, np.float32])
+def test_resampling_agrees_with_scipy_and_fills_the_outside_with_the_lowest_value(dtype):
+    fixed, turned = head("CT", 6.0), head("CT", (5, 5, 7), rigid_matrix((10, -20, 40), (5, 0, 0)))
+    moving = Image(turned.voxels.astype(dtype), rigid_matrix((-15, 10, 30), (4, 0, -9)) @ turned.affine)
+    found = resampled_onto(moving, fixed, labels=False).voxels
+    expected = moving.resampled(fixed.affine, fixed.voxels.shape, outside=np.nan).voxels
+    inside = np.isfinite(expected)
+    assert found.dtype == dtype and np.abs(found - expected)[inside].max() < 0.6
+    assert np.median(found[~inside]) == moving.voxels.min()

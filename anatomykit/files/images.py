@@ -1,9 +1,11 @@
 """Images and label maps, through SimpleITK."""
 
+import contextlib
+import functools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from anatomykit.errors import InputError
 from anatomykit.files.colours import grey
 from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, is_dicom, require_suffix, suffix_of
 from anatomykit.files.inputs import naming, reading
-from anatomykit.files.native import itk_faults, itk_path
+from anatomykit.files.native import itk_faults, itk_path, silenced_together
 from anatomykit.files.outputs import whole_file
 from anatomykit.files.pictures import fit_for_itk
 from anatomykit.files.segments import has_segments, segment_header, segment_labels, segment_layers
@@ -20,6 +22,16 @@ from anatomykit.geometry.image import Image
 
 #: In voxels, at the far corner. PNG stores its spacing to five digits, which adds up across a photograph.
 _DRIFT_ALLOWED = 0.4
+#: Formats whose reading is mostly unpacking, which leaves Python free for another thread.
+_PACKED_VOLUMES = (".nrrd", ".seg.nrrd", ".nii.gz", ".mha")
+
+
+class ImageFile(NamedTuple):
+    """The arguments of `read_image`."""
+
+    path: Path
+    segment: str | None = None
+    series: str | None = None
 
 
 def read_image(path: Path, *, segment: str | None = None, series: str | None = None) -> tuple[Image, int]:
@@ -45,6 +57,20 @@ def read_image(path: Path, *, segment: str | None = None, series: str | None = N
         if voxels.dtype.kind == "f" and np.isinf(voxels).any():
             raise InputError("some of its voxels are infinite")
         return Image(voxels, affine, path.name or path.resolve().name), dimension
+
+
+def read_images(files: Sequence[ImageFile]) -> list[tuple[Image, int]]:
+    """`read_image` of each, unpacked at the same time."""
+    reads = [functools.partial(read_image, file.path, segment=file.segment, series=file.series) for file in files]
+    if len(files) > 1 and all(suffix_of(file.path) in _PACKED_VOLUMES for file in files):
+        from anatomykit.files.itk_images import has_complaint
+
+        # What ITK prints names no file, so after any fault they are read in turn, which finds the one to blame.
+        with contextlib.suppress(InputError):
+            images, printed = silenced_together(reads)
+            if not has_complaint(printed):
+                return images
+    return [read() for read in reads]
 
 
 def read_whole_scan(path: Path) -> Image:

@@ -28,7 +28,7 @@ _LOST_FAVOUR = 2.5
 #: its agreement, and half of that at the overlap of a narrow strip.
 _STRIP_CREDIT, _STRIP = 0.75, 0.02
 #: A move of up to this many times its own error is not made.
-_DOUBTFUL_MOVE = 1.5
+_DOUBTFUL_MOVE = 1.25
 
 
 @dataclass(frozen=True, eq=False)

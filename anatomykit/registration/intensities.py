@@ -9,7 +9,6 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import Progress
-from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.registration.climbing import Landscape
@@ -20,14 +19,12 @@ from anatomykit.registration.scans import Scan
 from anatomykit.registration.similarity import EdgeAgreement, GreyScale, MutualInformation
 from anatomykit.registration.starts import TILT_POINTS
 
-Random = np.random.Generator
-
 #: The voxels of the two lower levels, and the least reach of a patch, as shares of the sampled anatomy's radius.
 _MIDDLE_VOXEL, _COARSE_VOXEL, _PATCH = 1 / 28, 1 / 16, 0.02
 #: The edge agreement from which edges are trusted in full. A CT and an MR reach it, and a SPECT does not.
 _CLEAR_EDGES = 0.55
-#: Of the zoned and the whole mutual information, which rest on the same evidence. Shading misleads the second.
-_INFORMATION_WEIGHTS = np.array([1.0, 0.6])
+#: Of the whole and the zoned mutual information, which rest on the same evidence. Shading misleads the first.
+_INFORMATION_WEIGHTS = np.array([0.6, 1.0])
 #: The measures share some of their bias, so the squared error of their mean is about this many times their spread.
 _SHARED_BIAS = 2.0
 #: Points in the last fit, at a score of 1.
@@ -59,17 +56,17 @@ class ScanPairing:
     def coarse(self) -> Landscape:
         side = _COARSE_VOXEL * self.body.radius
         images = (smoothed(shrunk_to(image, side), 0.7 * side) for image in self._middle_images)
-        return self._information(self._level(*map(Probe, images)), 400, self._random, bins=8)
+        return self._information(self._level(*map(Probe, images)), 400, bins=8)
 
     @cached_property
     def middle(self) -> Landscape:
         pairs = zip((self.sampled, self.probed), self._middle_images, strict=True)
         probes = (scan.probe if image.voxels is scan.fine.voxels else Probe(image) for scan, image in pairs)
-        return self._information(self._level(*probes), 1500, self._random, bins=12)
+        return self._information(self._level(*probes), 1500, bins=12)
 
     @cached_property
     def fine(self) -> Landscape:
-        return self._information(self._sharp, 5000, self._random, bins=12, zoned=True)
+        return self._information(self._sharp, 5000, bins=12, zoned=True)
 
     def swapped(self) -> "ScanPairing":
         return ScanPairing(self.probed, self.sampled)
@@ -84,19 +81,16 @@ class ScanPairing:
         progress("Refining the pose", 0.0)
         # The weaker the images' relation, the more points it takes to see it through their noise.
         weakness = 1 / max(score, 0.1)
-        count, sharp = int(min(max(_LAST_POINTS * weakness**2, 20_000), 60_000)), self._sharp
-        step = max(0.02 * self.body.radius, self.voxel / 4)
-        # A strong relation has a sharp peak, which the search has all but reached.
-        first_step = step * min(max(weakness / 4, 0.25), 1)
-        zoned, whole, patches = self._random.spawn(3)
+        count = int(min(max(_LAST_POINTS * weakness**2, 20_000), 60_000))
         landscapes = (
-            lambda: self._information(sharp, count, zoned, bins=28, zoned=True),
-            lambda: self._information(sharp, count, whole, bins=48),
-            lambda: self._edges(count // 10, patches),
+            self._information(self._sharp, count, bins=48),
+            self._information(self._sharp, count, bins=28, zoned=True),
+            self._edges(count // 10),
         )
-        fits = map_on_cores(
-            lambda made: made().fit(pose, first_step, step, 20, self.voxel / 50), landscapes, self.probed.fine.voxels
-        )
+        step = max(0.02 * self.body.radius, self.voxel / 4)
+        # The search has all but reached a strong relation's sharp peak, and a weak one's flat top needs no fine steps.
+        first_step, settled = step * min(max(weakness / 4, 0.25), 1), self.voxel / 50 * min(max(weakness, 1), 3)
+        fits = [landscape.fit(pose, first_step, step, 20, settled) for landscape in landscapes]
         edges = 2 * (fits[-1].agreement / _CLEAR_EDGES).clip(0.55, 1) ** 2
         poses, weights = joined(*(fit.poses for fit in fits)), np.concatenate([_INFORMATION_WEIGHTS, edges])
         pose = self.body.blended(poses, weights)
@@ -109,11 +103,11 @@ class ScanPairing:
 
     @cached_property
     def _judges(self) -> tuple[Landscape, Landscape]:
-        return self._information(self._sharp, 5000, self._random, bins=20), self._edges(800, self._random)
+        return self._information(self._sharp, 5000, bins=20), self._edges(800)
 
-    def _information(self, level: Level, count: int, random: Random, bins: int, zoned: bool = False) -> Landscape:
+    def _information(self, level: Level, count: int, bins: int, zoned: bool = False) -> Landscape:
         """Mutual information at `count` points."""
-        points = self.sampled.points(count, random)
+        points = self.sampled.points(count, self._random)
         values = level.sampled.at(points)
         known = np.flatnonzero(np.isfinite(values))
         points = points.T.take(known, axis=1).T
@@ -121,9 +115,9 @@ class ScanPairing:
         measure = MutualInformation(self.xp, values.take(known), level.scale, bins, *zones)
         return Landscape(points, self.body, level.probed, measure)
 
-    def _edges(self, count: int, random: Random) -> Landscape:
+    def _edges(self, count: int) -> Landscape:
         """Agreement in patches at `count` of the sampled scan's stronger edges."""
-        centres = self.sampled.points(3 * count, random)
+        centres = self.sampled.points(3 * count, self._random)
         values = self.sampled.probe.at(self._patches(centres))
         variances = values.var(axis=0)
         strongest = np.sort(np.argsort(-variances)[: min(count, np.count_nonzero(np.isfinite(variances)))])

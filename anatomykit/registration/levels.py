@@ -53,12 +53,15 @@ def shrunk_to(image: Image, side: float) -> Image:
             start = spare if max(image.affine[:-1, axis], key=abs) < 0 else 0
             stop, before = voxels.shape[axis] - spare + start, (slice(None),) * axis
             # Adding strided views is several times faster than a mean over a short axis.
-            first, *others = (voxels[(*before, slice(start + offset, stop, factor))] for offset in range(factor))
-            voxels = first.astype(np.float32)
+            first, second, *others = (
+                voxels[(*before, slice(start + offset, stop, factor))] for offset in range(factor)
+            )
+            voxels = namespace(voxels).add(first, second, dtype=np.float32)
             for other in others:
                 voxels += other
-            voxels /= factor
             blocks[axis, [axis, -1]] = factor, start + (factor - 1) / 2
+    if voxels is not image.voxels:
+        voxels /= float(blocks.diagonal().prod())
     return Image(voxels.astype(np.float32, copy=False), image.affine @ blocks, image.name)
 
 

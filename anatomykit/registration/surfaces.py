@@ -40,7 +40,9 @@ def label_surface(labels: Image, mask: Image | None) -> Edges:
     borders = []
     for axis in range(labels.ndim):
         ahead, behind = (labels.voxels[(*(slice(None),) * axis, part)] for part in (slice(1, None), slice(-1)))
-        borders.append(xp.argwhere(ahead != behind) + xp.asarray(np.eye(labels.ndim)[axis] / 2))
+        # Several times faster than `argwhere`.
+        places = xp.stack(xp.unravel_index(xp.flatnonzero(ahead != behind), ahead.shape), axis=1)
+        borders.append(places + xp.asarray(np.eye(labels.ndim)[axis] / 2))
     points = labels.to_world(xp.concatenate(borders))
     if len(points) < _NEIGHBOURS:
         raise InputError("it is empty" if not bool(labels.voxels.any()) else "it has too little outline", labels.name)

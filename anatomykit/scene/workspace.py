@@ -1,13 +1,17 @@
 """A scene with files loaded into it as nodes and nodes saved from it as files."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from anatomykit.files.formats import IMAGE_INPUTS, suffix_of
 from anatomykit.scene import archives, bundles, models, transforms, volumes
 from anatomykit.scene.logic import JobLogic, Runner
 from anatomykit.scene.nodes import Node, Scene, Source, node_of
+
+if TYPE_CHECKING:
+    from anatomykit.files.images import ImageFile
 
 Logic = TypeVar("Logic", bound=JobLogic)
 
@@ -39,12 +43,19 @@ class Workspace:
     def load_volume(
         self, path: Path, *, labels: bool = False, segment: str | None = None, series: str | None = None
     ) -> Node:
-        from anatomykit.files.images import read_image
+        from anatomykit.files.images import ImageFile
 
-        image, dimension = read_image(path, segment=segment, series=series)
-        node = volumes.add_volume(self.scene, image, path.name, labels=labels, shown=self._shown)
-        self._dimensions[node] = dimension
-        return node
+        return self.load_volumes([ImageFile(path, segment, series)], [labels])[0]
+
+    def load_volumes(self, files: Sequence["ImageFile"], labels: Sequence[bool]) -> list[Node]:
+        """Quicker than one by one. `labels` says which are label maps."""
+        from anatomykit.files.images import read_images
+
+        nodes = []
+        for file, is_labels, (image, dimension) in zip(files, labels, read_images(files), strict=True):
+            nodes.append(volumes.add_volume(self.scene, image, file.path.name, labels=is_labels, shown=self._shown))
+            self._dimensions[nodes[-1]] = dimension
+        return nodes
 
     def load_shape(self, path: Path, *, segment: str | None = None) -> Node:
         """A model from a mesh or point file, or a label map from an image file."""

@@ -21,7 +21,7 @@ def _register(arguments: Namespace, settings: dict[str, object], workspace: "Wor
 
     _check(arguments)
     logic = workspace.logic(KMeansRegistrationLogic)
-    fixed, moving = (_load(arguments, role, workspace) for role in _ROLES)
+    fixed, moving = _load(arguments, workspace)
     if arguments.resampled:
         workspace.check_volume_output(arguments.resampled, like=fixed)
     fixed_mask, moving_mask = (
@@ -49,12 +49,19 @@ def _is_model(path: Path) -> bool:
     return suffix_of(path) in POLYMESH_INPUTS and not path.is_dir()
 
 
-def _load(arguments: Namespace, role: str, workspace: "Workspace") -> Any:
-    path, segment, series = (getattr(arguments, role + ending) for ending in ("", "_segment", "_series"))
-    if _is_model(path):
-        return workspace.load_model(path)
-    labels = arguments.labels in (role, "both") or segment is not None or suffix_of(path) == ".seg.nrrd"
-    return workspace.load_volume(path, labels=labels, segment=segment, series=series)
+def _load(arguments: Namespace, workspace: "Workspace") -> list[Any]:
+    from anatomykit.files.images import ImageFile
+
+    files = {
+        role: ImageFile(*(getattr(arguments, role + end) for end in ("", "_segment", "_series"))) for role in _ROLES
+    }
+    images = {role: file for role, file in files.items() if not _is_model(file.path)}
+    labels = [
+        arguments.labels in (role, "both") or file.segment is not None or suffix_of(file.path) == ".seg.nrrd"
+        for role, file in images.items()
+    ]
+    volumes = dict(zip(images, workspace.load_volumes([*images.values()], labels), strict=True))
+    return [volumes[role] if role in volumes else workspace.load_model(file.path) for role, file in files.items()]
 
 
 COMMANDS = [
