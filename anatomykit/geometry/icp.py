@@ -18,6 +18,6 @@ def iterate_closest_points(
     for _ in range(iterations):
         pose = fit_rigid(source, target.points[target.nearest(moved, slack)[1]])
         moved, before = pose.apply(source), moved
-        if float(length(moved - before).max()) < tolerance:
+        if tolerance and float(length(moved - before).max()) < tolerance:
             break
     return pose, xp.sqrt((target.nearest(moved)[0] ** 2).mean(axis=-1))
