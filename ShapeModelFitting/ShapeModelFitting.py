@@ -43,7 +43,9 @@ if TYPE_CHECKING:
     from anatomykit.shape_model.landmarks import Landmarks
     from anatomykit.shape_model.model import ShapeModel
 
-_GPU_FROM_VERTICES, _GPU_FROM_POINTS = 100_000, 1500
+#: A GPU's first use costs about a second. A build takes a core that much longer from so many vertices of all the bones,
+#: and a fit, which uses one core, from a sample of so many points.
+_GPU_FROM_VERTICES_PER_CORE, _GPU_FROM_POINTS = 150_000, 200_000
 
 
 class ShapeModelFitting(ScriptedLoadableModule):
@@ -105,7 +107,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
             shapes = dataclasses.replace(shapes, landmarks=checked_on_mean(_landmarks(landmarks), shapes.mean))
         anchor, polymesh = Anchor.of(points), read_bone(points, chosen.label, self.runner)
         specimen = self.runner(lambda _: Specimen.of(polymesh)) if polymesh.face_count else Specimen.of(polymesh)
-        isLarge = len(specimen.points) >= _GPU_FROM_POINTS
+        isLarge = specimen.sample_size(len(shapes.mean.vertices)) >= _GPU_FROM_POINTS
         found = self.compute(fit_model, (shapes, specimen), chosen, gainsFromGpu=isLarge)
         nodes = FitNodes(scene_of(points, model), anchor, name_of(points))
         return nodes.show(found, earlier, with_marker=not polymesh.face_count)
@@ -176,6 +178,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
     def _build(
         self, meshes: Sequence[Mesh], landmarks: Sequence["Landmarks"], settings: BuildSettings, scene: Scene
     ) -> BuildOutputs:
+        from anatomykit.compute.threads import core_count
         from anatomykit.scene.decimation import decimated
         from anatomykit.shape_model.build import build_model
         from anatomykit.shape_model.training import prepare
@@ -184,7 +187,7 @@ class ShapeModelFittingLogic(ScriptedLoadableModuleLogic, JobLogic):
         template = training.template()
         if not training.is_corresponded:
             template = self.runner(lambda progress: decimated(training.template(), settings.vertices, progress))
-        isLarge = len(meshes) * len(template.vertices) >= _GPU_FROM_VERTICES
+        isLarge = len(meshes) * len(template.vertices) >= _GPU_FROM_VERTICES_PER_CORE * core_count()
         found = self.compute(build_model, (training, template, landmarks), settings, gainsFromGpu=isLarge)
         return add_built(scene, found, [mesh.name for mesh in meshes])
 

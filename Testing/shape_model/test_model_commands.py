@@ -88,7 +88,9 @@ def test_a_fragment_gives_its_missing_part_its_pose_and_flagged_landmarks(tmp_pa
 
 
 def test_an_evaluation_is_a_table_and_three_charts(tmp_path, stored):
+    nodes = slicer.mrmlScene.GetNumberOfNodes()
     assert main(["model", "evaluate", stored, "-o", str(tmp_path / "report")]) == 0
+    assert slicer.mrmlScene.GetNumberOfNodes() == nodes
     table = np.genfromtxt(tmp_path / "report" / "evaluation.csv", delimiter=",", names=True)
     assert table["compactness_percent"][-1] == pytest.approx(100)
     assert table["generalisation_mm"][-1] < table["generalisation_mm"][0]

@@ -1,4 +1,4 @@
-"""No job has a host stage: nothing large leaves the device before the result."""
+"""Nothing as large as a mesh leaves the device before the result."""
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def on_both(gpu, job, inputs, kind, most, **settings):
 
 
 @gpu_variants
-@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (330, 29_000)), ("published", 2, (260, 6500))])
+@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (95, 8300)), ("published", 2, (250, 5200))])
 def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
     inputs = TrainingSet(tuple(map(femur, range(count)))), femur(0), [landmarks(1)]
     found, expected = (
@@ -43,14 +43,14 @@ def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
 @pytest.mark.parametrize(
     ("method", "specimen", "most"),
     [
-        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), (105, 7800)),
+        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), (82, 3400)),
         (
             "default",
             lambda: Specimen(np.concatenate([landmarks(20).points, probe(femur(20), 4, 0.5)]), labels=LANDMARK_NAMES),
-            (110, 15_500),
+            (92, 4600),
         ),
-        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), (150, 9500)),
-        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (950, 18_000)),
+        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), (108, 4600)),
+        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (950, 17_000)),
     ],
     ids=["points", "landmarks", "surface", "published"],
 )
@@ -61,5 +61,5 @@ def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen, most):
 
 @gpu_variants
 def test_an_evaluation_on_the_gpu_is_the_cpus(gpu):
-    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, (10, 450))
+    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, (10, 400))
     assert_allclose(list(found.curves.values()), list(expected.curves.values()), rtol=1e-3)

@@ -102,10 +102,11 @@ def test_the_evaluation_agrees_with_its_definitions():
     assert curves["specificity_mm"][2] == pytest.approx(distance(drawn[:, None] - rows).min(axis=1).mean(), rel=0.03)
 
 
-def test_a_whitener_inverts_its_covariance():
-    rows = np.random.default_rng(0).normal(size=(20, 30))
-    root = whitener(rows @ rows.T)
-    assert_allclose(root.T @ root, np.linalg.inv(rows @ rows.T), atol=1e-10)
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_whitener_inverts_its_covariance(batch):
+    rows = np.random.default_rng(0).normal(size=(*batch, 20, 30))
+    root = whitener(rows @ rows.mT)
+    assert_allclose(root.mT @ root, np.linalg.inv(rows @ rows.mT), atol=1e-10)
 
 
 def test_a_stored_model_is_the_same_model():

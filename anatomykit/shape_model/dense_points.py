@@ -31,7 +31,7 @@ def take_in(fitter: Fitter, probing: Probing, estimate: Estimate) -> Estimate:
     placed = estimate.pose.apply(probing.points[len(estimate.shifts) :])
     places, moves = fitter.outline(solution, _GUIDING_VERTICES)
     rough = fitter.match(placed, moves[squared_distances(placed, places + moves).argmin(axis=1)], 0)
-    shifts, tilts, _ = fitter.surface_at(rough.sites, rough.faces, solution)
+    shifts, tilts = fitter.surface_at(rough.sites, rough.faces, solution)
     shifts += probing.offset * rough.normals
     matches = fitter.match(placed, shifts, tilts)
     rows = xp.take_along_axis(matches.sites.corners, matches.sites.weights.argmax(axis=1)[:, None], axis=1)[:, 0]

@@ -21,7 +21,7 @@ _BEHIND = 12
 #: Added to the cost of the other side, so that a toss-up goes to the side that most training bones had.
 _OTHER_SIDE = 1.0
 #: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
-SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
+_SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
 #: Names are wrong if heeding them costs this much in the search, and this much more for each.
 _MISNAMED = (15, 3)
 
@@ -56,7 +56,7 @@ def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Pr
     trials = _tried(fitter, few, heeded, _MOST_TRIALS)
     best = trials[0].estimate
     assert best.trust is not None
-    if (best.novelty[0] > SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
+    if (best.novelty[0] > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
         progress("Searching harder for the pose", 0.3)
         candidates = _candidates(fitter, few, sides, _MORE_EFFORT)
         trials += _tried(fitter, few, _heeding_names(fitter, few, sides, candidates), _MOST_TRIALS)

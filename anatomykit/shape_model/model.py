@@ -1,6 +1,6 @@
 """The point distribution model, and its stored form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class ShapeModel(ShapeSpace):
             "landmark_names": self.landmarks.names,
             "landmarks": self.landmarks.points,
             "prior_mean": self.prior.mean,
-            "prior_terms": self.prior.terms,
+            "prior_terms": self.prior.terms.astype(np.float16),
             "prior_reaches": self.prior.reaches,
             "prior_roughness": np.array(self.prior.roughness),
         }
@@ -87,6 +87,7 @@ class ShapeModel(ShapeSpace):
     @classmethod
     def from_archive(cls, archive: Archive) -> "ShapeModel":
         archive.require(KIND, FORMAT_VERSION)
+        archive = replace(archive, arrays={key: _without_halves(values) for key, values in archive.arrays.items()})
         stored = {key: archive[key] for key in _STORED}
         if not _is_sound(stored):
             raise InputError(f"this {KIND} is damaged: its arrays do not fit together", archive.name)
@@ -101,6 +102,13 @@ class ShapeModel(ShapeSpace):
             str(stored["side"]),
             Landmarks(stored["landmark_names"], stored["landmarks"]),
         )
+
+
+def _without_halves(values: Array) -> Array:
+    """Float16 as float32. Half of a prior's values are subnormal, which NumPy looks up far faster than it converts."""
+    if values.dtype != np.float16:
+        return values
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32).take(values.view(np.uint16))
 
 
 def _is_sound(stored: dict[str, Array]) -> bool:

@@ -95,8 +95,6 @@ class Estimate(_Batch):
     spread: Array | None = None
     solution: Solution | None = None
     cost: Array | None = None
-    #: Those of all the vertices, if there were so many points that they were needed anyway.
-    moves: Array | None = None
 
 
 class Matches(NamedTuple):
@@ -152,8 +150,11 @@ class Fitter:
         one = namespace(shifts).ones((*shifts.shape[:-2], 1))
         return Estimate(pose, shifts, 0 * shifts, self._usual_noise**2 * one, one)
 
-    def refine(self, probing: Probing, estimate: Estimate, slack: float) -> Estimate:
-        """One round of matching and solving. `slack` is extra noise, which keeps early matches from being believed."""
+    def refine(self, probing: Probing, estimate: Estimate, slack: float = 0, *, is_last: bool = False) -> Estimate:
+        """One round of matching and solving. `slack` is extra noise, which keeps early matches from being believed.
+
+        The last round leaves the shifts and tilts as they were, since they serve only the next.
+        """
         xp, count = namespace(probing.points), len(probing.points)
         placed = estimate.pose.apply(probing.points)
         sites, faces, places, normals, squared, beside = self.match(placed, estimate.shifts, estimate.tilts)
@@ -168,10 +169,13 @@ class Fitter:
         solved = self._solve(rows, estimate.novelty)
         pulls, own = solved.pulls[..., :count], solved.precisions[..., :count]
         misses, spread = _left_out(pulls, own, variances, floor, beside)
-        shifts, tilts, moves = self.surface_at(sites, faces, solved.solution)
+        shifts, tilts = estimate.shifts, estimate.tilts
+        if not is_last:
+            shifts, tilts = self.surface_at(sites, faces, solved.solution)
+            shifts += probing.offset * normals
         return Estimate(
             pose=solved.step @ estimate.pose,
-            shifts=shifts + probing.offset * normals,
+            shifts=shifts,
             tilts=tilts,
             noise_variance=self._noise_variance(pulls, own, floor, estimate.noise_variance),
             novelty=solved.novelty,
@@ -179,7 +183,6 @@ class Fitter:
             spread=spread,
             solution=solved.solution,
             cost=solved.cost + _STRAY_COST * (count - trust.sum(axis=-1)),
-            moves=moves,
         )
 
     def match(self, placed: Array, shifts: Array, tilts: Array | float) -> Matches:
@@ -198,10 +201,8 @@ class Fitter:
         given = noise if probing.noise is None else namespace(noise).full_like(noise, probing.noise**2)
         return given + (self.roughness**2 + slack**2 + 1e-8)
 
-    def surface(self, estimate: Estimate) -> Mesh:
-        assert estimate.solution is not None
-        moves = self.displacements(estimate.solution) if estimate.moves is None else estimate.moves
-        return self.shape.moved(self.shape.vertices + moves)
+    def surface(self, solution: Solution) -> Mesh:
+        return self.shape.moved(self.shape.vertices + self.displacements(solution))
 
     def outline(self, solution: Solution, count: int) -> tuple[Array, Array]:
         """About so many vertices from all over the mean, and how far the solution moves them."""
@@ -211,18 +212,13 @@ class Fitter:
     def displacements(self, solution: Solution, rows: Array | slice = slice(None)) -> Array:
         return self.terms.displacements(rows, solution.places, solution.drives)
 
-    def surface_at(self, sites: Sites, faces: Array, solution: Solution) -> tuple[Array, Array, Array | None]:
-        """The shifts and tilts at the sites, and the moves of all vertices if the sites have most of them anyway."""
+    def surface_at(self, sites: Sites, faces: Array, solution: Solution) -> tuple[Array, Array]:
+        """The shifts and tilts at the sites."""
         xp, corners = namespace(faces), sites.corners
-        if faces.ndim == 1 and corners.size > len(self.shape.vertices):
-            all_moves = self.displacements(solution)
-            moves = all_moves[corners]
-        else:
-            all_moves, moves = None, self.displacements(solution, corners.reshape(*faces.shape[:-1], -1))
-            moves = moves.reshape(*corners.shape, 3)
+        moves = self.displacements(solution, corners.reshape(*faces.shape[:-1], -1)).reshape(*corners.shape, 3)
         first, second, third = xp.moveaxis(self.shape.vertices[corners] + moves, -2, 0)
         tilts = unit(xp.cross(second - first, third - first)) - self.shape.face_normals[faces]
-        return (sites.weights[..., None, :] @ moves)[..., 0, :], tilts, all_moves
+        return (sites.weights[..., None, :] @ moves)[..., 0, :], tilts
 
     def wide_slopes(self, slopes: Array, arms: Array, directions: Array) -> Array:
         """The slopes of all that acts on the whole bone at once: its terms, and then the pose about a pivot."""

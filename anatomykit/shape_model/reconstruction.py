@@ -10,7 +10,7 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
-from anatomykit.shape_model.hypotheses import SUSPECT_NOVELTY, TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
+from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
 from anatomykit.shape_model.prior import Prior
@@ -21,8 +21,9 @@ from anatomykit.shape_model.uncertainty import Uncertainty, band_of
 _STAGES = ((128, 1, 3), (400, 1, 2), (900, 1, 2), (2000, 1, 1))
 #: A rival that costs less than this much more has a chance of over one in twenty.
 _RIVAL_WITHIN = 3
-#: The model is tried at other scales if a fit is this many times larger or smaller than it, or trusts so few points.
-_UNUSUAL_GROWTH, _FEW_TRUSTED = 1.12, 0.85
+#: The model is tried at other scales if a fit is this many times larger or smaller than it, or is unsound: it trusts
+#: so few points, or needs so much local change.
+_UNUSUAL_GROWTH, _FEW_TRUSTED, _MUCH_NOVELTY = 1.12, 0.85, 2.0
 _SMALLER, _LARGER = (0.88, 0.77, 0.67, 0.58, 0.5), (1.15, 1.32, 1.5)
 #: How much likelier, as a logarithm, another scale must make the points.
 _GROWTH_MARGIN = 8
@@ -70,7 +71,7 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     estimate = _converged(fitter, probing, best.estimate, progress.part(0.3, 0.8))
     assert estimate.solution is not None and estimate.trust is not None
     progress("Measuring the uncertainty", 0.8)
-    surface = fitter.surface(estimate)
+    surface = fitter.surface(estimate.solution)
     uncertainty, trust = Uncertainty(fitter, estimate.solution), estimate.trust
     deviations, next_point = uncertainty.deviations(surface), uncertainty.best_next(surface, estimate.noise_variance)
     if len(probing.points) > len(trust):
@@ -118,11 +119,11 @@ def _sized_and_weighed(
     weighed = weigh(fitter, _probing(observed, size), sides, progress.part(0, 0.3))
     best = weighed.hypotheses[0]
     assert best.estimate.trust is not None
-    is_trusted, found = bool(best.estimate.trust.mean() > _FEW_TRUSTED), _growth(fitter, best)
-    if is_trusted and 1 / _UNUSUAL_GROWTH < found < _UNUSUAL_GROWTH:
+    is_sound = bool((best.estimate.trust.mean() > _FEW_TRUSTED) & (best.estimate.novelty[0] < _MUCH_NOVELTY))
+    found = _growth(fitter, best)
+    if is_sound and 1 / _UNUSUAL_GROWTH < found < _UNUSUAL_GROWTH:
         return size, weighed
-    # A fit that explains the points with little local change has gone the right way, if not far enough.
-    is_sound = is_trusted and bool(best.estimate.novelty[0] < SUSPECT_NOVELTY)
+    # A sound fit has gone the right way, if perhaps not far enough.
     costs: dict[float, float] = {}
     for growth in (_SMALLER if found < 1 else _LARGER) if is_sound else _SMALLER + _LARGER:
         progress("Trying other sizes", 0.3 + 0.5 * len(costs) / len(_SMALLER + _LARGER))
@@ -163,9 +164,9 @@ def _converged(fitter: Fitter, probing: Probing, estimate: Estimate, progress: P
         if len(stage.points) > len(estimate.shifts):
             estimate = take_in(fitter, stage, estimate)
         is_last = count >= len(probing.points)
-        for _ in range(last_rounds if is_last else rounds):
+        for done in range(1, 1 + (last_rounds if is_last else rounds)):
             progress("Fitting", (number / len(_STAGES)) ** 2)
-            estimate = fitter.refine(stage, estimate, 0)
+            estimate = fitter.refine(stage, estimate, is_last=is_last and done == last_rounds)
         if is_last:
             break
     return estimate

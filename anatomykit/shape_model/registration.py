@@ -27,7 +27,7 @@ _CENTRES, _FUNCTIONS = 300, 90
 #: The smooth stage's steps: the tolerance, the functions used, and the matches made each way.
 _SMOOTH_STEPS = (
     (0.08, 15, 200), (0.06, 15, 200), (0.045, 30, 300), (0.033, 30, 300), (0.025, 50, 400), (0.018, 50, 400),
-    (0.013, 60, 500), (0.01, 90, 600), (0.008, 90, 700),
+    (0.013, 60, 500), (0.008, 90, 700),
 )  # fmt: skip
 _SMOOTH_SITES = 2100
 #: The weight of a match along the surface, against that across it.
@@ -38,6 +38,8 @@ _FINE_SITES_PER_VERTEX, _PULLING_SITES = 3, 2500
 #: In the fine stage, opposite normals count as twice this distance.
 _NORMAL_LENGTH = 0.012
 _FACING = 0.3
+#: A vertex takes the best-facing of so many near samples. Any near one gives the same plane, so searches are loose.
+_CHOICES, _SLACK, _PULLING_SLACK = 3, 1.2, 1.5
 
 
 class Targets(NamedTuple):
@@ -140,14 +142,16 @@ class _Matches(NamedTuple):
         xp, count = namespace(shapes), shapes.size // 3
         vertices, normals = side_by_side(shapes, gap).reshape(-1, 3), normals.reshape(-1, 3)
         their_points, their_normals = targets.points.reshape(-1, 3), targets.normals.reshape(-1, 3)
-        distances, near = index.query(vertices, 3 if pulls else 1, slack=0.5)
+        distances, near = index.query(vertices, _CHOICES if pulls else 1, slack=_SLACK)
         mismatch = distances**2 - 2 * _NORMAL_LENGTH**2 * dot(xp.take(their_normals, near, axis=0), normals[:, None])
         ours = xp.arange(count)
         theirs = near[ours, mismatch.argmin(axis=1)]
         if pulls:
             oriented = NeighbourIndex(xp.concatenate([vertices, _NORMAL_LENGTH * normals], axis=1))
             pulling = [side_by_side(targets.points[:, :_PULLING_SITES], gap), _NORMAL_LENGTH * targets.smooth_normals]
-            ours = xp.concatenate([ours, oriented.nearest(xp.concatenate(pulling, axis=2), slack=0.7)[1].ravel()])
+            ours = xp.concatenate(
+                [ours, oriented.nearest(xp.concatenate(pulling, axis=2), slack=_PULLING_SLACK)[1].ravel()]
+            )
             rows = xp.arange(len(their_points)).reshape(len(shapes), -1)[:, :_PULLING_SITES]
             theirs = xp.concatenate([theirs, rows.ravel()])
         points, across = xp.take(their_points, theirs, axis=0), xp.take(their_normals, theirs, axis=0)

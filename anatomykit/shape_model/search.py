@@ -20,7 +20,6 @@ from anatomykit.shape_model.kernels import batches, squared_distances
 from anatomykit.shape_model.poses import rms_radius
 from anatomykit.shape_model.vertex_grid import VertexGrid
 
-_CELL = 1 / 56
 _TURNS, _SCREENED_POINTS = 500, 16
 #: The most places that are tried for the points' centre, and the spacing at which there are enough.
 _CENTRES, _CENTRE_SPACING = 40, 0.04
@@ -90,9 +89,9 @@ class PoseSearch:
         sinking = -(shape.vertex_normals[:, None] @ self._modes)[:, 0]
         #: For each vertex, down the rows: its place, its normal, and how each mode changes a point's height over it.
         self._planes = xp.concatenate([shape.vertices, shape.vertex_normals, sinking], axis=1).T.copy()
+        self._grid = VertexGrid(shape.vertices)
         # A point this far to the side of its nearest vertex is still over the surface.
-        self._slack = (1.2 * _CELL) ** 2 + 1 / len(shape.vertices)
-        self._grid = VertexGrid(shape.vertices, _CELL)
+        self._slack = (1.2 * self._grid.cell) ** 2 + 1 / len(shape.vertices)
         self._damping = xp.asarray(np.diag(np.array([4.0] * 3 + [100.0] * 3 + [1.0] * modes.shape[2], np.float32)))
 
     def anywhere(self, points: Array, sides: tuple[int, ...], effort: int = 1) -> Candidates:
@@ -136,7 +135,7 @@ class PoseSearch:
     def displacements(self, points: Array, candidates: Candidates) -> Array:
         """How each candidate's shape departs from the mean at each of the points, (candidates, m, 3)."""
         placed = candidates.poses.apply(points).transpose(2, 0, 1)
-        return self._shifts(placed, candidates.deviations).transpose(1, 2, 0)
+        return self._shifts(placed, self._modes, candidates.deviations).transpose(1, 2, 0)
 
     def _screened(self, offsets: Array, turns: Array, centres: Array) -> Array:
         """How far from the surface the points lie, (centres, turns), with no step taken."""
@@ -168,12 +167,12 @@ class PoseSearch:
         rotations, centres = start.poses.rotation, start.poses.apply(middles[:, None])[:, :, 0]
         deviations = xp.zeros((*centres.shape[:2], unknowns - 6), dtype=np.float32)
         deviations[..., : start.deviations.shape[2]] = start.deviations
-        offsets = (sets - middles).swapaxes(1, 2).copy()
+        offsets, modes = (sets - middles).swapaxes(1, 2).copy(), xp.ascontiguousarray(self._modes[..., : step.modes])
         for number, tolerance in enumerate((*step.tolerances, step.tolerances[-1])):
             arms = rotations.transpose(2, 0, 1, 3) @ offsets
             placed = arms + centres.transpose(2, 0, 1)[..., None]
             if step.modes:
-                placed -= self._shifts(placed, deviations)
+                placed -= self._shifts(placed, modes, deviations)
             planes = xp.take(self._planes[:unknowns], self._grid.nearest(placed), axis=1)
             heights, misses = _heights_and_misses(0.25 / tolerance**2, self._slack, *placed, *planes[:6])
             if number == len(step.tolerances):
@@ -190,15 +189,11 @@ class PoseSearch:
         costs = 2.5 * xp.log1p(xp.minimum(misses, 6)).sum(axis=-1) + dot(deviations, deviations) / 2
         return Candidates(Rigid.about(rotations, middles, centres), deviations, costs)
 
-    def _shifts(self, placed: Array, deviations: Array) -> Array:
-        """How far the modes move the surface near each point."""
-        count, nearest = deviations.shape[-1], self._grid.nearest(placed)
-        modes = (
-            namespace(placed).take(self._modes, nearest, axis=0).reshape(*nearest.shape[:-1], -1, self._modes.shape[2])
-        )
-        return namespace(placed).moveaxis(
-            (modes[..., :count] @ deviations[..., None]).reshape(*nearest.shape, 3), -1, 0
-        )
+    def _shifts(self, placed: Array, modes: Array, deviations: Array) -> Array:
+        """How far these leading modes move the surface near each point."""
+        xp, nearest = namespace(placed), self._grid.nearest(placed)
+        near = xp.take(modes, nearest, axis=0).reshape(*nearest.shape[:-1], -1, modes.shape[2])
+        return xp.moveaxis((near @ deviations[..., None]).reshape(*nearest.shape, 3), -1, 0)
 
     def _patch_centres(self, offsets: Array, effort: int) -> Array:
         """Where the points' centre may lie: at that of the whole shape, or of a patch about as wide as they are."""

@@ -33,9 +33,14 @@ class Specimen:
             return cls(surface.vertices, polymesh.name, faces=surface.faces)
         return cls(polymesh.points, polymesh.name, polymesh.point_data.get(LABEL, np.zeros(0)).astype(str))
 
+    def sample_size(self, vertex_count: int) -> int:
+        """The most points that a model with so many vertices is fitted to."""
+        most = _MOST_POINTS_PER_VERTEX * vertex_count
+        return most if self.faces is not None else min(len(self.points), most)
+
     def sample(self, vertex_count: int) -> Array:
         """The distinct finite points, or enough of them, in random order so that any leading few are a sample too."""
-        xp, random, most = namespace(self.points), np.random.default_rng(0), _MOST_POINTS_PER_VERTEX * vertex_count
+        xp, random, most = namespace(self.points), np.random.default_rng(0), self.sample_size(vertex_count)
         if self.faces is not None:
             return sample_surface(Mesh(self.points, self.faces), most, random)[0].astype(np.float64)
         rows = xp.flatnonzero(xp.isfinite(self.points).all(axis=1))

@@ -12,13 +12,7 @@ class Terms:
     """Of a prior whose mean, once turned onto `axes`, has these `vertices`. Arguments may have a leading batch axis."""
 
     def __init__(self, prior: Prior, axes: Array, vertices: Array) -> None:
-        xp, turn = namespace(vertices), axes.T.astype(np.float32)
-        self._vertices, self._all = vertices, xp.empty(prior.terms.shape, dtype=np.float32)
-        # Half of the stored values are subnormal, which NumPy converts ten times as slowly as it looks them up.
-        values = xp.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
-        codes = prior.terms.astype(np.float16, copy=False).view(np.uint16)
-        for batch in batches(len(codes), codes[0, ..., None]):
-            self._all[batch] = turn @ xp.take(values, codes[batch])
+        self._vertices, self._all = vertices, axes.T.astype(np.float32) @ prior.terms.astype(np.float32, copy=False)
         (_, whole), *self._levels = prior.levels
         #: So many leading terms act on the whole bone at once. The others are local.
         self.whole_count = whole.stop

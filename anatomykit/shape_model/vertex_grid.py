@@ -8,15 +8,19 @@ import numpy as np
 from anatomykit.compute.arrays import Array, download, namespace, ndimage_for
 from anatomykit.compute.fusion import fused
 
-_MARGIN_CELLS = 4
+#: About so many cells fill the vertices' box, unless their side would leave these shares of the size.
+_CELLS, _CELL_LIMITS = 42_000, (1 / 75, 1 / 50)
+_MARGIN_CELLS = 3
 
 
 class VertexGrid:
     """Each occupied cell, of side `cell`, is stood for by one of its vertices."""
 
-    def __init__(self, vertices: Array, cell: float) -> None:
+    def __init__(self, vertices: Array) -> None:
         xp, columns = namespace(vertices), vertices.T.copy()
-        lows, highs = download(xp.stack([columns.min(axis=1), columns.max(axis=1)])).astype(float) / cell
+        lows, highs = download(xp.stack([columns.min(axis=1), columns.max(axis=1)])).astype(float)
+        self.cell = cell = float(np.clip((np.prod(highs - lows) / _CELLS) ** (1 / 3), *_CELL_LIMITS))
+        lows, highs = lows / cell, highs / cell
         counts = ((highs - lows).astype(int) + 2 * _MARGIN_CELLS + 1).tolist()
         self._layout = 1 / cell, *(lows - _MARGIN_CELLS).tolist(), *counts
         owners = xp.full(math.prod(counts), -1, dtype=np.int32)

@@ -47,7 +47,9 @@ _STRETCH, _BEND, _TWIST = 0.02, 0.014, 0.08
 _MOST_MODES, _MOST_LOCAL_MODES = 40, 20
 #: The smooth terms' strength is averaged over this reach, and this share of it is spread evenly.
 _STRENGTH_REACH, _EVEN_SHARE = 0.05, 0.1
-_TRIALS, _TRIAL_POINTS, _ROUNDS = 12, 240, 8
+_TRIALS, _TRIAL_POINTS = 12, 240
+#: The rule creeps towards its answer, so the middle rounds take steps of twice its length.
+_STEPS = (1, 2, 2, 2, 1)
 #: A first guess counts as this many observations.
 _GUESS_WEIGHT = 3
 
@@ -141,13 +143,14 @@ def _likeliest_weights(
         return [tuple(map(xp.stack, zip(*trials, strict=True)))]
 
     groups = in_groups(stacked, people[:_TRIALS], SILENT, shape.vertices)
-    for done in range(_ROUNDS if groups else 0):
-        progress("Learning how strangers differ", done / _ROUNDS)
+    for done, step in enumerate(_STEPS if groups else ()):
+        progress("Learning how strangers differ", done / len(_STEPS))
         uploaded = xp.asarray(weights.astype(np.float32))
         sums = download([_explained_and_expected(uploaded, trials) for trials in groups])
         # Rounding can leave either below zero where one bone is quite unlike the others.
         explained, expected = np.maximum(np.sum(sums, axis=0, dtype=float), 0)
-        weights = (weights**2 * explained + _GUESS_WEIGHT * guesses) / (weights * expected + _GUESS_WEIGHT)
+        ratios = (weights * explained + _GUESS_WEIGHT * guesses / weights) / (weights * expected + _GUESS_WEIGHT)
+        weights = weights * ratios * np.clip(ratios, 0.5, 2) ** (step - 1)
     return weights
 
 
