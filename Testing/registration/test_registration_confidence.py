@@ -7,6 +7,7 @@ from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.head import head, head_slice, target_error
 from anatomykit.registration.register import register
 from anatomykit.registration.settings import RegistrationSettings
+from anatomykit.registration.subjects import Subject
 from support.scenes import moved, rigid_matrix
 
 T1, T2 = head_slice("T1", 2.0), head_slice("T2", 2.0)
@@ -80,3 +81,11 @@ def test_two_stations_that_share_only_a_strip_stay_aligned_with_no_warning():
     result = register(whole.with_voxels(whole.voxels[: middle + 5]), Image(whole.voxels[middle:], affine), ANYWHERE)
     assert target_error(result.matrix) < 2
     assert result.warnings == ()
+
+
+def test_a_mask_drawn_on_one_slice_of_a_volume_is_refused():
+    volume = head("T1", 5.0)
+    sheet = np.zeros(volume.voxels.shape, bool)
+    sheet[len(sheet) // 2] = True
+    with pytest.raises(InputError, match="sheet: it covers too little of Head T1: it is too thin"):
+        register(volume, Subject(volume, mask=Image(sheet, volume.affine, "sheet")), ANYWHERE)

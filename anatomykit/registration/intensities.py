@@ -80,8 +80,8 @@ class ScanPairing:
         """The mean of the three measures' fits. The edges count for little where they agree little."""
         progress("Refining the pose", 0.0)
         # The weaker the images' relation, the more points it takes to see it through their noise.
-        weakness = 1 / max(score, 0.1)
-        count = int(min(max(_LAST_POINTS * weakness**2, 20_000), 60_000))
+        weakness = 1 / max(score, 0.1) ** 2
+        count = int(min(max(_LAST_POINTS * weakness, 20_000), 60_000))
         landscapes = (
             self._information(self._sharp, count, bins=48),
             self._information(self._sharp, count, bins=28, zoned=True),
@@ -89,7 +89,7 @@ class ScanPairing:
         )
         step = max(0.02 * self.body.radius, self.voxel / 4)
         # The search has all but reached a strong relation's sharp peak, and a weak one's flat top needs no fine steps.
-        first_step, settled = step * min(max(weakness / 4, 0.25), 1), self.voxel / 50 * min(max(weakness, 1), 3)
+        first_step, settled = step * min(max(weakness / 4, 0.25), 1), self.voxel / 50 * min(max(weakness, 1), 9) ** 0.5
         fits = [landscape.fit(pose, first_step, step, 20, settled) for landscape in landscapes]
         edges = 2 * (fits[-1].agreement / _CLEAR_EDGES).clip(0.55, 1) ** 2
         poses, weights = joined(*(fit.poses for fit in fits)), np.concatenate([_INFORMATION_WEIGHTS, edges])

@@ -63,7 +63,14 @@ def scan_of(image: Image, mask: Image | None = None) -> Scan:
         body = Body.of(_positions(coarse, inside))
         steps = np.maximum(np.rint(_RIM * body.radius / coarse.spacing), 1).astype(int)
         region = np.flatnonzero(grown(anatomy, steps.tolist()) & np.isfinite(coarse.voxels))
-    return Scan(fine, Probe(fine), coarse, region, body, len(inside) * coarse.voxel_volume)
+    scan = Scan(fine, Probe(fine), coarse, region, body, len(inside) * coarse.voxel_volume)
+    # A mask that is one voxel thick leaves nothing to interpolate between.
+    if (
+        mask is not None
+        and np.isfinite(scan.probe.at(scan.points(400, np.random.default_rng(0)))).sum() < _FEWEST_VOXELS
+    ):
+        raise InputError(f"it covers too little of {image.name or 'the image'}: it is too thin", mask.name)
+    return scan
 
 
 def _positions(grid: Image, voxels: Array, scatter: Array | float = 0.0) -> Array:
