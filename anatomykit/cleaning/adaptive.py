@@ -67,7 +67,8 @@ def _by_shape(curve: Curve, sites: Sites, around: Neighbourhoods, progress: Prog
     strokes = find_strokes(sites, around)
     clusters = find_clusters(around, strokes.may_be_stub)
     doubts, owners = doubt_fragments(around, clusters, progress.part(0.15, 0.3))
-    body_numbers = (xp.cumsum(doubts == 0) - 1) * (doubts == 0)
+    is_body = (doubts <= 1) & (owners == xp.arange(len(owners)))
+    body_numbers = (xp.cumsum(is_body) - 1) * is_body
     doubts, bodies, sizes = (each[clusters.labels] for each in (doubts, body_numbers[owners], clusters.sizes))
     reliefs = strokes.relief(clusters.labels, clusters.dirt)
     doubts /= reliefs

@@ -32,16 +32,18 @@ _CLOSED_FROM, _CLOSED_RIM = 100, 0.015
 class Clusters:
     """`labels` and `is_haze` have a row for each site, and the others for each cluster.
 
-    `extents` are RMS radii. `dirt` runs from 0, for a scan with no plain outliers, to 1.
+    `spans` are RMS radii, widened by a neighbourhood, and `body_span` is the widest body's. `dirt` runs from 0, for a
+    scan with no plain outliers, to 1.
     """
 
     labels: Array
     sizes: Array
-    extents: Array
+    spans: Array
     radii: Array
     roughness: Array
     is_body: Array
     is_haze: Array
+    body_span: Array
     dirt: Array
 
 
@@ -52,7 +54,7 @@ def find_clusters(around: Neighbourhoods, in_stroke: Array) -> Clusters:
     count, labels = around.clusters((around.radii < _LONELY * around.scales) & ~is_haze)
     sizes, radii = count_by(labels, count), mean_by(labels, around.radii, count)
     offsets = around.points - vectors_at(mean_by(labels, around.points, count), labels)
-    extents = xp.sqrt(mean_by(labels, dot(offsets, offsets), count))
+    spans = xp.sqrt(mean_by(labels, dot(offsets, offsets), count)) + radii
     rough = mean_by(labels, roughness, count)
 
     main = xp.where(rough < VOLUMETRIC, sizes, _BODY_SHARE * sizes).argmax()
@@ -68,7 +70,7 @@ def find_clusters(around: Neighbourhoods, in_stroke: Array) -> Clusters:
     )
     is_plain = ~is_body & (is_stray | (rough > _CLUMP))
     dirt = xp.minimum((sizes * is_plain).sum() / len(around) / _DIRTY, 1)
-    return Clusters(labels, sizes, extents, radii, rough, is_body, is_haze, dirt)
+    return Clusters(labels, sizes, spans, radii, rough, is_body, is_haze, (spans * is_body).max(), dirt)
 
 
 def _haze(around: Neighbourhoods) -> Array:
