@@ -73,6 +73,9 @@ class SegmentOutputs(Report):
 
 
 class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
+    #: The 3D surface can take as long as the segment, so a script that only saves label maps may turn it off.
+    makesSurface = True
+
     def train(self, labels: Sequence[Source], images: Sequence[Source] | None = None, **settings: Any) -> TrainOutputs:
         """A prior from label maps or segments, paired in order with `images`. It joins the scene as a text node."""
         from anatomykit.shape_prior.reduction import reduced_mask, reduced_scan, usual_cell
@@ -167,7 +170,8 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
         result = self.compute(job, (trained, scan, guide, *more), chosen, gainsFromGpu=is_large)
         mask, scene = volumes.labels_on_grid_of(result.mask, image), scene_of(image)
         with all_or_nothing(scene):
-            segmentation = segments.add_segmentation(scene, mask, f"{name_of(image)} segmentation", {1: "Organ"})
+            name = f"{name_of(image)} segmentation"
+            segmentation = segments.add_segmentation(scene, mask, name, {1: "Organ"}, surface=self.makesSurface)
             segmentation.SetAndObserveTransformNodeID(image.GetTransformNodeID())
             segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), image.GetID())
             display.show_in_slices(image)

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from anatomykit.files.archives import write_archive
 from anatomykit.files.images import write_image
 from anatomykit.geometry.plane import flattened
+from anatomykit.scene.workspace import Workspace
 from anatomykit_cli import main
 from support.organs import learnt, scan, training_masks
 from support.scenes import moved, restored, rigid_matrix
@@ -118,3 +119,16 @@ def test_the_manuals_batch_script_segments_a_folder(tmp_path, monkeypatch, capsy
     exec(script, {})
     assert "first.nrrd" in capsys.readouterr().out
     assert overlap(tmp_path / "labels" / "first.nrrd", write(tmp_path / "truth.nrrd", scan(30, 2).truth)) > 0.95
+
+
+def test_the_surface_is_made_only_for_a_saved_scene(tmp_path, monkeypatch):
+    prior, image, surfaces = tmp_path / "prior.npz", write(tmp_path / "scan.nrrd", scan(30, 3).image), []
+    write_archive(prior, learnt(3).prior.to_archive())
+
+    def note_surface(_workspace, node, *_, **__):
+        surfaces.append(node.GetSegmentation().ContainsRepresentation("Closed surface"))
+
+    monkeypatch.setattr(Workspace, "save_volume", note_surface)
+    for options in (), ("--scene", tmp_path / "scene.mrb"):
+        run("segment", prior, image, "-o", tmp_path / "organ.nrrd", *options)
+    assert surfaces == [False, True]

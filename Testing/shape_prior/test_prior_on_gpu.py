@@ -61,4 +61,4 @@ def test_the_default_method_on_the_gpu_agrees_with_the_cpu(gpu, dimension, with_
         with gpu(host_stages={"kernel PCA", "blank slabs"}) as device:
             found = run_method(job, inputs, SegmentSettings(device="gpu"))
         assert dice(found.mask.voxels, expected.mask.voxels) > 0.99
-        assert getattr(device, "waits", 0) < 220
+        assert getattr(device, "waits", 0) < (160 if with_look else 190)

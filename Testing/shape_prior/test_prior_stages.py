@@ -69,6 +69,7 @@ def test_a_bent_example_keeps_its_label_on_the_organ_and_its_pose_on_the_label(d
     grey, shares = variation.on((mask.affine, mask.voxels.shape), -1)
     assert variation.pose.rotation[0, 0] < 0.96
     assert dice(shares > 0.5, mask.voxels) < 0.95
+    assert_allclose(variation.pose.centre, unturned_pose(mask.with_voxels(shares)).centre, atol=0.3)
     inside = shares > 0.999
     places = mask.to_world(np.argwhere(inside).astype(float))
     slope = np.linalg.lstsq(np.column_stack([places, np.ones(len(places))]), grey[inside])[0][:-1]

@@ -79,14 +79,16 @@ def mask_surface(mask: Image) -> vtkPolyData:
     return _outward(_surface(segment, mask.name))
 
 
-def add_segmentation(scene: Scene, labels: Image, name: str, segment_names: Mapping[int, str]) -> Node:
-    """A segmentation on the grid of `labels` with a segment for each named label, shown in 3D too if it is 3D."""
+def add_segmentation(
+    scene: Scene, labels: Image, name: str, segment_names: Mapping[int, str], *, surface: bool = True
+) -> Node:
+    """A segmentation on the grid of `labels` with a segment for each named label, and its `surface` if it is 3D."""
     start, part = _cropped(labels)
     layers = [
         (_labelmap(part.with_voxels(part.voxels == label), start), {1: text}) for label, text in segment_names.items()
     ]
     node = _add_node(scene, labels, layers, name)
-    if not is_single_slice(labels):
+    if surface and not is_single_slice(labels):
         node.CreateClosedSurfaceRepresentation()
     return node
 

@@ -15,7 +15,6 @@ from anatomykit.shape_prior.grids import Frame, cropped
 from anatomykit.shape_prior.pose import Pose, Template, outline, unturned_pose
 
 _STAGE = "Aligning the shapes"
-_MOST_CELLS, _MOST_TEMPLATE_CELLS = 150_000, 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +47,11 @@ def align(masks: Sequence[Image], progress: Progress) -> Alignment:
     starts = [(points, pose.rotation) for points, pose in zip(outlines, poses, strict=True)]
     turns = map_with_progress(lambda start: mean.nearest_turn(*start), starts, like, _STAGE, progress.part(0.45, 0.5))
     poses = _about_mean_turn(list(map(Pose.turned, poses, turns)))
-    return _rasterised(boxes, poses, outlines, _MOST_CELLS, progress.part(0.5, 1))
+    return _rasterised(boxes, poses, outlines, progress.part(0.5, 1))
 
 
 def _mean_template(masks: list[Image], poses: list[Pose], outlines: list[Array], progress: Progress) -> Template:
-    aligned = _rasterised(masks, poses, outlines, _MOST_TEMPLATE_CELLS, progress)
+    aligned = _rasterised(masks, poses, outlines, progress)
     return Template(Image(aligned.shapes.mean(axis=0), aligned.frame.affine))
 
 
@@ -64,13 +63,11 @@ def _about_mean_turn(poses: list[Pose]) -> list[Pose]:
     return [pose.turned(pose.rotation @ mean.T) for pose in poses]
 
 
-def _rasterised(
-    masks: list[Image], poses: list[Pose], outlines: list[Array], most_cells: int, progress: Progress
-) -> Alignment:
+def _rasterised(masks: list[Image], poses: list[Pose], outlines: list[Array], progress: Progress) -> Alignment:
     xp = namespace(outlines[0])
     points = xp.concatenate([each @ xp.asarray(pose.rotation) for each, pose in zip(outlines, poses, strict=True)])
     finest = np.median([mask.spacing.min() / pose.size for mask, pose in zip(masks, poses, strict=True)])
-    frame = Frame.around(download(points.min(axis=0)), download(points.max(axis=0)), float(finest), most_cells)
+    frame = Frame.around(download(points.min(axis=0)), download(points.max(axis=0)), float(finest))
 
     def distances(index: int) -> Array:
         shape = frame.distances(masks[index], poses[index])

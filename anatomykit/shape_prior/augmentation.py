@@ -16,7 +16,7 @@ from anatomykit.geometry.rigid import rotations_by
 from anatomykit.geometry.vectors import unit
 from anatomykit.shape_prior.cascade import STAGES, Scales
 from anatomykit.shape_prior.lattice import Grid, along_axes, tents, whole
-from anatomykit.shape_prior.pose import Pose
+from anatomykit.shape_prior.pose import Pose, unturned_pose
 
 Random = np.random.Generator
 _BENT_SHARE, _DAMAGED_SHARE = 0.7, 0.3
@@ -74,17 +74,13 @@ def standard_noise(dimension: int, xp: Any) -> Array:
 
 
 class Variation:
-    """The example turned and smoothly warped within its slices, and with other greys. `pose` turns with it."""
+    """The example turned and smoothly warped within its slices, and with other greys. `pose` follows the warp."""
 
     def __init__(self, example: Example, noise: Array, random: Random) -> None:
         self._example, self._noise = example, noise
         self._noise_shift = random.integers(len(noise), size=noise.ndim)
-        grid, dimension, is_bent = example.grid, example.grid.ndim, random.random() < _BENT_SHARE
+        dimension, is_bent = example.grid.ndim, random.random() < _BENT_SHARE
         self._turn = rotations_by(is_bent * random.normal(0, 0.3, 1))
-        axes = grid.affine[:-1, -3:-1] / grid.spacing[-2:]
-        self.pose = example.pose.turned(
-            (np.eye(dimension) + axes @ (self._turn - np.eye(2)) @ axes.T) @ example.pose.rotation
-        )
         self._middle_knot = _KNOTS / 2 - random.random(dimension)
         self._warp = is_bent * _BEND * random.standard_normal((2, _KNOTS, _KNOTS))
         self._shade = random.uniform(0, 0.4) * random.standard_normal((_KNOTS,) * dimension, np.float32)
@@ -94,11 +90,16 @@ class Variation:
         if random.random() < _DAMAGED_SHARE:
             self._level = random.uniform(0.05, 0.45)
             self._slabs = [_Slab.drawn(dimension, example.darkest, random) for _ in range(random.integers(5))]
+        self.pose = self._bent_pose() if is_bent else example.pose
 
     def on(self, grid: Grid, stage: int, *, averaged: bool = True) -> tuple[Array, Array]:
         """The greys and the organ's shares on a grid along the example's axes: means over its cells, or samples."""
         source, own, (affine, shape) = self._example.sources[stage], self._example.grid, grid
-        placing, size, middle = np.linalg.solve(own.affine, affine), self.pose.size, own.to_index(self.pose.centre)
+        placing, size, middle = (
+            np.linalg.solve(own.affine, affine),
+            self._example.pose.size,
+            own.to_index(self._example.pose.centre),
+        )
         indices = [placing[axis, -1] + placing[axis, axis] * np.arange(side) for axis, side in enumerate(shape)]
         nearest = [np.rint(each).astype(int) for each in indices]
         spacing = own.spacing * (np.maximum(np.diag(placing)[:-1], 1) if averaged else 1)
@@ -121,11 +122,20 @@ class Variation:
         grey += self._level * float(np.prod(own.spacing / spacing)) ** 0.5 * noise
         return grey, truth
 
+    def _bent_pose(self) -> Pose:
+        source, pose = self._example.sources[0], self._example.pose
+        grid, spacing = source.grid, source.grid.spacing
+        pairs = zip(grid.voxels.shape, grid.to_index(pose.centre), spacing / pose.size, strict=True)
+        axes = [(np.arange(side) - middle) * step for side, middle, step in pairs]
+        plane = grid.affine[:-1, -3:-1] / spacing[-2:]
+        turn = np.eye(grid.ndim) + plane @ (self._turn - np.eye(2)) @ plane.T
+        return unturned_pose(grid.with_voxels(self._bent(source, axes, spacing)[1])).turned(turn @ pose.rotation)
+
     def _bent(self, source: _Source, axes: list[Array], spacing: Array) -> Array:
         """One warp serves all the slices, which makes it cheap."""
         xp, grid = namespace(source.columns), source.grid
         sides, shape = grid.voxels.shape, [len(axis) for axis in axes]
-        voxels_per_size, middle = self.pose.size / grid.spacing, grid.to_index(self.pose.centre)
+        voxels_per_size, middle = self._example.pose.size / grid.spacing, grid.to_index(self._example.pose.centre)
         knots, (down, across) = self._between(self._warp, axes[-2:], _WARP_LENGTH)
         offsets = self._turn[0, :, None, None] * axes[-2][:, None] + self._turn[1, :, None, None] * axes[-1]
         places = (offsets + down @ knots @ across.T).reshape(2, -1) * voxels_per_size[-2:, None] + middle[-2:, None]

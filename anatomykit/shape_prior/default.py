@@ -25,7 +25,7 @@ from anatomykit.shape_prior.settling import Likely, ShapeTerm
 
 #: Shares of the usual correlation, under which the organ is taken to be absent, or its look to be odd.
 _ABSENT, _ABSENT_IF_DOUBTED, _ODD = 0.55, 0.82, 0.75
-_ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.85, 0.9
+_ABSENT_AGREEMENT, _LEAST_AGREEMENT = 0.88, 0.91
 #: The other organ of a pair gets log-odds of about 0, and so does an unusual one, which must not be refused for it.
 _SURE_PRESENCE = 2
 _LEAST_EVIDENCE = -1.6

@@ -16,6 +16,7 @@ from anatomykit.shape_prior.pose import Pose
 
 #: Room round the training shapes for an unseen one, in sizes.
 _MARGIN = 0.2
+_MOST_CELLS = 150_000
 _FEWEST_CELLS_ACROSS = 12
 
 
@@ -27,10 +28,10 @@ class Frame:
     shape: tuple[int, ...]
 
     @classmethod
-    def around(cls, low: Array, high: Array, finest: float, most_cells: int) -> "Frame":
+    def around(cls, low: Array, high: Array, finest: float) -> "Frame":
         """A grid over the box with a margin, with cells of side `finest` unless that makes too many or too few."""
         low, sides = low - _MARGIN, high - low + 2 * _MARGIN
-        step = max(min(finest, 1 / _FEWEST_CELLS_ACROSS), (sides.prod() / most_cells) ** (1 / len(low)))
+        step = max(min(finest, 1 / _FEWEST_CELLS_ACROSS), (sides.prod() / _MOST_CELLS) ** (1 / len(low)))
         shape = tuple(int(side) + 1 for side in np.ceil(sides / step)[::-1])
         return cls(axis_aligned(np.full(len(low), step), low), shape)
 

@@ -26,13 +26,13 @@ _STAGE = "Learning the organ's look"
 #: All at an effort of 1. A view is one training scan, bent and spoilt in one way; they are counted by dimension.
 _FOLDS = 6
 _VIEWS = {2: 900, 3: 180}
-_ROWS = 240_000
-_STEPS = 450
+_ROWS = 320_000
+_STEPS = 600
 #: Fewer scans than this have less to teach, and get less work.
 _ENOUGH_SCANS = 8
 _DECOY_SHARE = 0.3
-#: All the rows of a view have the same grey levels, by which a network would otherwise learn each view by heart.
-_LEVEL_NOISE = 0.05
+#: All the rows of a view have the same grey levels, by which a few views would be learnt by heart. Noise hides them.
+_MOST_LEVEL_NOISE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,8 @@ class _Lessons:
     The rows lie in `room`, which serves every stage, since fresh memory of this size is slow to touch.
     """
 
-    def __init__(self, room: Array, count: int, inputs: int, outputs: int) -> None:
+    def __init__(self, room: Array, count: int, inputs: int, outputs: int, level_noise: float) -> None:
+        self._level_noise = level_noise
         self.rows = room[: count * inputs].reshape(count, inputs)
         self.targets, self.folds = namespace(room).empty((count, outputs), np.float32), np.full(count, -1)
 
@@ -88,7 +89,7 @@ class _Lessons:
         voxels = band[xp.asarray(np.sort(random.integers(len(band), size=count)))]
         self.rows[run], self.folds[run] = features.at(voxels)[:], fold
         noise = random.standard_normal((count, columns.stop - columns.start), np.float32)
-        self.rows[run, columns] += xp.asarray(_LEVEL_NOISE * noise)
+        self.rows[run, columns] += xp.asarray(self._level_noise * noise)
         self.targets[run, 0] = np.nan if shares is None else shares.take(voxels)
         self.targets[run, 1:] = float(shares is not None)
 
@@ -126,7 +127,8 @@ def learn(
 
     for stage in range(STAGES):
         part, inputs = progress.part(stage / STAGES, (stage + 1) / STAGES), feature_count(prior.dimension, stage)
-        lessons = _Lessons(room, each * count, inputs, 1) if stage else _Lessons(room, sum(sizes), inputs, 2)
+        size, outputs = (each * count, 1) if stage else (sum(sizes), 2)
+        lessons = _Lessons(room, size, inputs, outputs, _MOST_LEVEL_NOISE * max(1 - work, 0))
         map_on_cores(functools.partial(study, stage=stage, lessons=lessons, part=part.part(0, 0.6)), range(count), room)
         chosen = [np.flatnonzero((lessons.folds >= 0) & (lessons.folds != fold)) for fold in range(max(folds) + 1)]
         report = functools.partial(part.part(0.6, 1), _STAGE)

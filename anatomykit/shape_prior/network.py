@@ -74,7 +74,7 @@ def trained(rows: Array, targets: Array, chosen: Sequence[Array], steps: int, re
 
 def _whitening(rows: Array) -> Array:
     """A layer that decorrelates the features, without which neighbouring greys make learning slow."""
-    xp, some = namespace(rows), rows[:: 1 + len(rows) // 8_000]
+    xp, some = namespace(rows), rows[:: 1 + len(rows) // 20_000]
     mean, deviation = some.mean(axis=0), some.std(axis=0) + 0.01
     standard = (some - mean) / deviation
     variances, axes = xp.linalg.eigh((standard.T @ standard).astype(xp.float64) / len(some))

@@ -32,6 +32,7 @@ def _segment(arguments: Namespace, settings: dict[str, object], workspace: "Work
     from KPCASegmentation import KPCASegmentationLogic
 
     prior, logic = workspace.load_archive(arguments.prior), workspace.logic(KPCASegmentationLogic)
+    logic.makesSurface = arguments.scene is not None
     image = workspace.load_volume(arguments.image, series=arguments.series)
     workspace.check_volume_output(arguments.output, like=image)
     init = workspace.load_shape(arguments.init, segment=arguments.segment) if arguments.init else None
