@@ -56,13 +56,12 @@ def test_a_batch_of_trials_gives_what_each_gives_alone(fitter):
         assert_allclose(together.shifts[number], alone.shifts, atol=1e-4)
 
 
-def test_deviations_spread_from_some_vertices_are_about_those_of_all(fitter, monkeypatch):
-    monkeypatch.setattr("anatomykit.shape_model.uncertainty._MOST_VERTICES", len(fitter.shape.vertices) // 4)
+def test_deviations_spread_from_some_vertices_are_about_those_of_all(fitter):
     probing, estimates = started(fitter, 100)
     solution = fitter.refine(probing, estimates[0], 0.002).solution
     surface, uncertainty = fitter.surface(solution), Uncertainty(fitter, solution)
     exact = uncertainty.variances(slice(None), surface.vertices, surface.vertex_normals) ** 0.5
-    ratios = uncertainty.deviations(surface) / exact
+    ratios = uncertainty.survey(surface, estimates[0].noise_variance)[0] / exact
     assert 0.97 < np.median(ratios) < 1.03
     assert 0 < np.abs(np.log(ratios)).mean() < 0.2
 

@@ -108,7 +108,13 @@ def _without_halves(values: Array) -> Array:
     """Float16 as float32. Half of a prior's values are subnormal, which NumPy looks up far faster than it converts."""
     if values.dtype != np.float16:
         return values
-    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32).take(values.view(np.uint16))
+    table, codes = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32), values.ravel().view("u2")
+    singles = np.empty(values.size, np.float32)
+    # `take` widens its indices to 64 bits, so it is given a few at a time.
+    for start in range(0, values.size, len(table)):
+        run = slice(start, start + len(table))
+        table.take(codes[run], out=singles[run], mode="wrap")
+    return singles.reshape(values.shape)
 
 
 def _is_sound(stored: dict[str, Array]) -> bool:

@@ -18,7 +18,7 @@ from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.geometry.vectors import dot, unit
 from anatomykit.shape_model.frames import Frame
-from anatomykit.shape_model.kernels import POSE_FREEDOM, leading_modes, pose_slopes
+from anatomykit.shape_model.kernels import POSE_FREEDOM, pose_slopes
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.search import SEARCH_MODES, PoseSearch
 from anatomykit.shape_model.sites import Sites
@@ -144,7 +144,7 @@ class Fitter:
         self.shape = self.frame.mesh_inward(mean)
         self.terms = Terms(prior, self.frame.axes, self.shape.vertices)
         self.index = SurfaceIndex(self.shape.vertices, faces)
-        self.search = PoseSearch(self.shape, leading_modes(self.terms.whole, SEARCH_MODES))
+        self.search = PoseSearch(self.shape, self.terms.leading(SEARCH_MODES))
 
     def start(self, pose: Rigid, shifts: Array) -> Estimate:
         one = namespace(shifts).ones((*shifts.shape[:-2], 1))

@@ -72,8 +72,8 @@ def reconstruct(model: ShapeModel, observed: Observed, sides: tuple[int, ...], p
     assert estimate.solution is not None and estimate.trust is not None
     progress("Measuring the uncertainty", 0.8)
     surface = fitter.surface(estimate.solution)
-    uncertainty, trust = Uncertainty(fitter, estimate.solution), estimate.trust
-    deviations, next_point = uncertainty.deviations(surface), uncertainty.best_next(surface, estimate.noise_variance)
+    deviations, next_point = Uncertainty(fitter, estimate.solution).survey(surface, estimate.noise_variance)
+    trust = estimate.trust
     if len(probing.points) > len(trust):
         progress("Adding fine detail", 0.9)
         surface, deviations, trust = finish_on_all(fitter, probing, estimate, surface, deviations)

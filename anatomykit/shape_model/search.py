@@ -18,7 +18,7 @@ from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.shape_model.kernels import batches, squared_distances
 from anatomykit.shape_model.poses import rms_radius
-from anatomykit.shape_model.vertex_grid import VertexGrid
+from anatomykit.shape_model.vertex_grid import VertexGrid, one_per_cube
 
 _TURNS, _SCREENED_POINTS = 500, 16
 #: The most places that are tried for the points' centre, and the spacing at which there are enough.
@@ -216,11 +216,9 @@ class PoseSearch:
 
     @functools.cached_property
     def _sites(self) -> tuple[Array, Array, Array]:
-        xp, stride = namespace(self._modes), max(len(self._shape.vertices) // 1000, 1)
+        stride = max(len(self._shape.vertices) // 1000, 1)
         sites = self._shape.vertices[::stride].copy()
-        x, y, z = xp.floor(sites / _ANCHOR_SPACING).T
-        anchors = xp.unique((x * 128 + y) * 128 + z, return_index=True)[1]
-        return sites, self._shape.vertex_areas[::stride], sites[anchors]
+        return sites, self._shape.vertex_areas[::stride], sites[one_per_cube(sites, _ANCHOR_SPACING)[0]]
 
 
 @fused

@@ -3,7 +3,7 @@
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
-from anatomykit.shape_model.kernels import batches, distance_factors, gaussian
+from anatomykit.shape_model.kernels import batches, distance_factors, gaussian, leading_modes
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.sites import Sites
 
@@ -12,21 +12,23 @@ class Terms:
     """Of a prior whose mean, once turned onto `axes`, has these `vertices`. Arguments may have a leading batch axis."""
 
     def __init__(self, prior: Prior, axes: Array, vertices: Array) -> None:
-        self._vertices, self._all = vertices, axes.T.astype(np.float32) @ prior.terms.astype(np.float32, copy=False)
+        # The terms stay on the model's own axes, as turning the few vectors that go in and out costs less.
+        self._vertices, self._axes = vertices, axes.astype(np.float32)
+        self._all = prior.terms.astype(np.float32, copy=False)
         (_, whole), *self._levels = prior.levels
         #: So many leading terms act on the whole bone at once. The others are local.
         self.whole_count = whole.stop
 
-    @property
-    def whole(self) -> Array:
-        return self._all[:, :, : self.whole_count]
+    def leading(self, count: int) -> Array:
+        """The likeliest ways, (n, 3, count), in which the whole bone varies."""
+        return self._axes.T @ leading_modes(self._all[:, :, : self.whole_count], count)
 
     def slopes(self, rows: Array | slice, directions: Array) -> Array:
         """How far each term moves these vertices along the directions, (m, c)."""
-        return (directions[..., None, :] @ self._all[rows])[..., 0, :]
+        return ((directions @ self._axes.T)[..., None, :] @ self._all[rows])[..., 0, :]
 
     def slopes_at(self, sites: Sites, directions: Array) -> Array:
-        return (directions[..., None, :] @ sites.blend(self._all))[..., 0, :]
+        return ((directions @ self._axes.T)[..., None, :] @ sites.blend(self._all))[..., 0, :]
 
     def displacements(self, rows: Array | slice, places: Array, drives: Array) -> Array:
         """How far these vertices move when each of the places, (m, 3), drives each term's field by `drives`, (m, c)."""
@@ -37,7 +39,7 @@ class Terms:
             squared = left[..., batch, :] @ right
             for reach, columns in self._levels:
                 fields[..., batch, columns] = gaussian(squared, reach) @ drives[..., columns]
-        return (self._all[rows] @ fields[..., None])[..., 0]
+        return (self._all[rows] @ fields[..., None])[..., 0] @ self._axes
 
     def local_covariance(self, places: Array, slopes: Array, other_places: Array, other_slopes: Array) -> Array:
         """The covariance, (m, m'), that the local terms give two sets of heights."""

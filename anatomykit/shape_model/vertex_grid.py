@@ -39,6 +39,14 @@ class VertexGrid:
         return self._nearest[self.cells(places)]
 
 
+def one_per_cube(points: Array, side: float) -> tuple[Array, Array]:
+    """The row of one point, of (n, 3) near the origin, in each cube that has any, and which of those each point has."""
+    xp = namespace(points)
+    x, y, z = xp.floor(points / side).astype(np.int64).T
+    _, rows, cubes = xp.unique((x * 4096 + y) * 4096 + z, return_index=True, return_inverse=True)
+    return rows, cubes
+
+
 @fused
 def _cell_numbers(xp: Any, x: Array, y: Array, z: Array, rate: float, *layout: float) -> Array:
     lows, counts = layout[:3], layout[3:]
