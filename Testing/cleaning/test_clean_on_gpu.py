@@ -76,7 +76,7 @@ def test_ten_million_points_would_fit_in_four_gigabytes(monkeypatch):
     monkeypatch.setattr(sites, "_ENOUGH_SITES", int(share * sites._ENOUGH_SITES))
     monkeypatch.setattr(batches, "_DEVICE_BATCH", int(share * batches._DEVICE_BATCH))
     inputs = head_scan(int(share * 10_000_000)).cloud, np.zeros((0, 2), int)
-    with standin_gpu(host_stages=HOST_STAGES["default"], whole_primitives=True) as device:
+    with standin_gpu(host_stages=HOST_STAGES["default"]) as device:
         run_method(examine, inputs, CleanSettings(device="gpu"))
     # Half, to leave room for what CuPy's routines and its pool hold besides.
     assert device.peak_bytes / share < 2e9

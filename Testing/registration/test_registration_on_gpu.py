@@ -38,7 +38,8 @@ def shapes():
     ct = head("CT", 5.0)
     skull = ct.with_voxels(ct.voxels > 400)
     points = apply_affine(EXAMPLE_MOTION, label_surface(skull, None).points[:3000])
-    return Subject(skull, labels=True), PointCloud(points)
+    # Exact points would suit only the CPU, since a GPU chooses otherwise among a grid's equally near neighbours.
+    return Subject(skull, labels=True), PointCloud(points + np.random.default_rng(0).normal(0, 0.5, points.shape))
 
 
 @gpu_variants

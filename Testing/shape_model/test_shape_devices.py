@@ -29,7 +29,7 @@ def on_both(gpu, job, inputs, kind, most, **settings):
 
 
 @gpu_variants
-@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (95, 8300)), ("published", 2, (250, 5200))])
+@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (95, 8300)), ("published", 2, (310, 40_000))])
 def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
     inputs = TrainingSet(tuple(map(femur, range(count)))), femur(0), [landmarks(1)]
     found, expected = (
@@ -50,7 +50,7 @@ def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
             (92, 4600),
         ),
         ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), (108, 4600)),
-        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (950, 17_000)),
+        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (570, 45_000)),
     ],
     ids=["points", "landmarks", "surface", "published"],
 )

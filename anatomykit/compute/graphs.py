@@ -13,38 +13,31 @@ from anatomykit.compute.sorting import stable_order
 
 
 def connected_components(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
-    """The number of components and each node's, numbered in the order of their lowest nodes."""
-    if on_device(first):
-        from anatomykit.compute.gpu import graphs
+    """The number of components and each node's, numbered in the order of their lowest nodes.
 
-        return graphs.connected_components(node_count, first, second)
-    tree_count, trees = _trees(node_count, first, second)
+    Each node hangs on its lowest neighbour, and the trees that this makes are the nodes of a far smaller graph.
+    """
+    xp = namespace(first)
+    nodes = xp.arange(node_count, dtype=xp.int32)  # CuPy 14.0 has no atomic minimum for int64.
+    parents = nodes.copy()
+    xp.minimum.at(parents, xp.maximum(first, second), xp.minimum(first, second).astype(xp.int32, copy=False))
+    is_root = parents == nodes
+    tree_count, trees = int(xp.count_nonzero(is_root)), xp.cumsum(is_root, dtype=xp.int32).take(roots_of(parents)) - 1
     first, second = trees.take(first), trees.take(second)
-    bridges = np.flatnonzero(first != second)
-    first, second = first.take(bridges), second.take(bridges)
-    # Given in this form, the matrix is neither converted nor searched for repeats.
-    heads = second[stable_order(first)].astype(np.int32)
-    edges = sparse.csr_array((np.ones(len(first)), heads, _row_starts(first, tree_count)), (tree_count, tree_count))
-    count, labels = csgraph.connected_components(edges, directed=False)
+    bridges = xp.flatnonzero(first != second)
+    if len(bridges) == 0:
+        return tree_count, trees
+    count, labels = connected_components(tree_count, first.take(bridges), second.take(bridges))
     return count, labels.take(trees)
 
 
-def _trees(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
-    """Count and number the trees in which each node hangs on its lowest neighbour. Few edges are left between them."""
-    nodes = np.arange(node_count)
-    roots = nodes.copy()
-    np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second).astype(roots.dtype, copy=False))
-    while not np.array_equal(roots, higher := roots.take(roots)):
-        roots = higher
-    is_root = roots == nodes
-    return int(np.count_nonzero(is_root)), np.cumsum(is_root, dtype=np.int32).take(roots) - 1
-
-
-def _row_starts(tails: Array, node_count: int) -> Array:
-    xp = namespace(tails)
-    starts = xp.zeros(node_count + 1, dtype=xp.int32)
-    starts[1:] = xp.cumsum(count_by(tails, node_count))
-    return starts
+def roots_of(parents: Array) -> Array:
+    """The root of each node of a forest, by pointer jumping. A GPU jumps on rather than wait to learn if it is done."""
+    for _ in range(len(parents).bit_length()):
+        parents, before = parents.take(parents), parents
+        if not on_device(parents) and np.array_equal(parents, before):
+            break
+    return parents
 
 
 class Graph:
@@ -56,7 +49,8 @@ class Graph:
         order = stable_order(tails)
         self.node_count = node_count
         # Compressed rows: node i's edges are heads[starts[i]:starts[i + 1]].
-        self.starts = _row_starts(tails, node_count)
+        self.starts = xp.zeros(node_count + 1, dtype=xp.int32)
+        self.starts[1:] = xp.cumsum(count_by(tails, node_count))
         self.heads = xp.concatenate([second, first]).astype(xp.int32)[order]
         self.lengths = xp.concatenate([lengths, lengths])[order]
 

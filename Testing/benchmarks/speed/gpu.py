@@ -36,7 +36,7 @@ def on_standin(name, full=True):
 
     job = DEVICE_JOBS[name](full)
     _, stages, expected = with_host_stages(job)
-    with standin_gpu(host_stages=stages, small=_SMALL_DOWNLOAD[full], whole_primitives=True) as device:
+    with standin_gpu(host_stages=stages, small=_SMALL_DOWNLOAD[full]) as device:
         found = job.run("gpu")
     compile_together(device.fused)
     counts = {count: getattr(device, count) for count in ("uploads", "downloads", "waits", "operations")}

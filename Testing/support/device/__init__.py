@@ -12,9 +12,8 @@ operation, and a fused formula is one. `peak_bytes` is the most that device arra
 Where a GPU promises less than NumPy does, the stand-in differs on purpose: eigenvectors and singular vectors have the
 other sign, and of several values assigned to one index the first stays.
 
-Neighbours, components, geodesics and sparse solves are served by their CPU twins, each counted as one operation and one
-wait. With `interpret_kernels=True` their GPU side runs, each kernel index by index, so keep those inputs small.
-With `whole_primitives=True` it runs too, but each kernel is served at once, which gives true counts at any size.
+Each kernel's effect is computed for all its threads at once. With `interpret_kernels=True` its own body runs, index by
+index, so keep those inputs small.
 
 One test body can serve the stand-in and, marked `gpu`, a real GPU. Its file must import without VTK, ITK or hypothesis:
 

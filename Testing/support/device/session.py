@@ -10,17 +10,16 @@ from anatomykit.compute import arrays
 from anatomykit.compute.devices import gpu_fault
 from support.device.ledger import Device, StageRecorder
 from support.device.modules import standin_modules
-from support.device.twins import TWINS
 
 _SWAPPED = ("cupy.", "cupyx.", "anatomykit.compute.gpu.")
 
 
 @contextlib.contextmanager
-def standin_gpu(host_stages=(), small=256, interpret_kernels=False, whole_primitives=False):
+def standin_gpu(host_stages=(), small=256, interpret_kernels=False):
     modules = standin_modules()
     with (
         Device(modules["cupy"], frozenset(host_stages), small, interpret_kernels) as device,
-        _in_place_of_cupy(modules if interpret_kernels or whole_primitives else modules | TWINS),
+        _in_place_of_cupy(modules),
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr(arrays, "current_host_stage", StageRecorder(arrays.current_host_stage))

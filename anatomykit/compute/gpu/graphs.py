@@ -1,4 +1,4 @@
-"""Components by hooking and pointer jumping (Shiloach and Vishkin, 1982), and geodesics by relaxation."""
+"""Geodesics by relaxation, one thread for each node and source."""
 
 import itertools
 import math
@@ -9,27 +9,11 @@ from cupyx import jit
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.gpu.launch import launch, rawkernel
-from anatomykit.compute.graphs import Graph
+from anatomykit.compute.graphs import Graph, roots_of
 
 _SWEEPS_PER_CHECK = 32
 #: Node-source pairs relaxed together. It bounds the working memory, and keeps thread numbers in 32 bits.
 _PAIRS_AT_ONCE = 1 << 27
-
-
-def connected_components(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
-    nodes = cupy.arange(node_count, dtype=cupy.int32)
-    roots = nodes.copy()
-    while True:
-        first, second = roots[first], roots[second]
-        bridges = cupy.flatnonzero(first != second)
-        if len(bridges) == 0:
-            break
-        first, second = first[bridges], second[bridges]
-        # Hooking only onto lower roots leaves each component's lowest node as its root.
-        cupy.minimum.at(roots, cupy.maximum(first, second), cupy.minimum(first, second))
-        roots = _roots(roots)
-    is_root = roots == nodes
-    return int(is_root.sum()), cupy.cumsum(is_root, dtype=cupy.int32)[roots] - 1
 
 
 def distances(graph: Graph, sources: Array) -> Array:
@@ -48,18 +32,11 @@ def nearest_source(graph: Graph, sources: Array, limit: float) -> tuple[Array, A
     field = cupy.full(graph.node_count, cupy.inf, dtype=_distance_type(graph))
     field[sources] = 0
     predecessors = _settle(graph, field[:, None], limit)
-    return field, cupy.where(cupy.isfinite(field), _roots(predecessors), -1)
+    return field, cupy.where(cupy.isfinite(field), roots_of(predecessors), -1)
 
 
 def _distance_type(graph: Graph) -> Any:
     return cupy.result_type(graph.lengths.dtype, cupy.float32)
-
-
-def _roots(parents: Array) -> Array:
-    """The root of each node of a forest. Jumping as often as the deepest forest needs spares a wait per jump."""
-    for _ in range(len(parents).bit_length()):
-        parents = parents[parents]
-    return parents
 
 
 def _settle(graph: Graph, fields: Array, limit: float) -> Array:
