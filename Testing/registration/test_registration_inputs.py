@@ -4,9 +4,11 @@ import functools
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 
 from anatomykit.errors import InputError
+from anatomykit.files.itk_images import to_itk
 from anatomykit.files.polydata import from_polydata
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.polymesh import PolyMesh
@@ -133,3 +135,17 @@ def test_resampling_agrees_with_scipy_and_fills_the_outside_with_the_lowest_valu
     inside = np.isfinite(expected)
     assert found.dtype == dtype and np.abs(found - expected)[inside].max() < 0.6
     assert np.median(found[~inside]) == moving.voxels.min()
+
+
+@pytest.mark.parametrize("labels", [False, True])
+@pytest.mark.parametrize("slices", [1, 9])
+def test_resampling_a_mirrored_oblique_grid_agrees_with_simpleitk_up_to_the_border(labels, slices):
+    voxels = np.random.default_rng(0).integers(5, 200, (slices, 13, 17), np.uint8)
+    tilt = rigid_matrix((20, -35, 50), (100, -200, 300))
+    moving = Image(voxels, tilt @ rigid_matrix((25, 0, 0), (0, 1, 2)) @ np.diag([2, -1.2, 1, 1]))
+    fixed = Image(np.zeros((2 * slices - 1, 30, 30)), tilt @ rigid_matrix((0, 0, 0), (0.2, -19.1, -9.3)))
+    rule = (sitk.sitkNearestNeighbor, 0) if labels else (sitk.sitkLinear, 5)
+    expected = sitk.Resample(to_itk(moving, 3), to_itk(fixed, 3), sitk.Transform(), *rule, sitk.sitkFloat32)
+    found = resampled_onto(moving, fixed, labels=labels).voxels
+    assert 0.1 < (found > 5).mean() < 0.9
+    assert np.abs(found - sitk.GetArrayFromImage(expected)).max() < 0.51

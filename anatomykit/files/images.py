@@ -1,7 +1,5 @@
 """Images and label maps, through SimpleITK."""
 
-import contextlib
-import functools
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.files.colours import grey
 from anatomykit.files.formats import IMAGE_INPUTS, IMAGE_OUTPUTS, is_dicom, require_suffix, suffix_of
 from anatomykit.files.inputs import naming, reading
-from anatomykit.files.native import itk_faults, itk_path, silenced_together
+from anatomykit.files.native import itk_faults, itk_path
 from anatomykit.files.outputs import whole_file
 from anatomykit.files.pictures import fit_for_itk
 from anatomykit.files.segments import has_segments, segment_header, segment_labels, segment_layers
@@ -22,8 +21,6 @@ from anatomykit.geometry.image import Image
 
 #: In voxels, at the far corner. PNG stores its spacing to five digits, which adds up across a photograph.
 _DRIFT_ALLOWED = 0.4
-#: Formats whose reading is mostly unpacking, which leaves Python free for another thread.
-_PACKED_VOLUMES = (".nrrd", ".seg.nrrd", ".nii.gz", ".mha")
 
 
 class ImageFile(NamedTuple):
@@ -60,17 +57,17 @@ def read_image(path: Path, *, segment: str | None = None, series: str | None = N
 
 
 def read_images(files: Sequence[ImageFile]) -> list[tuple[Image, int]]:
-    """`read_image` of each, unpacked at the same time."""
-    reads = [functools.partial(read_image, file.path, segment=file.segment, series=file.series) for file in files]
-    if len(files) > 1 and all(suffix_of(file.path) in _PACKED_VOLUMES for file in files):
-        from anatomykit.files.itk_images import has_complaint
+    """`read_image` of each. NIfTI files are unpacked at the same time, since Python does that.
 
-        # What ITK prints names no file, so after any fault they are read in turn, which finds the one to blame.
-        with contextlib.suppress(InputError):
-            images, printed = silenced_together(reads)
-            if not has_complaint(printed):
-                return images
-    return [read() for read in reads]
+    ITK unpacks the others, and must read one file at a time: two faults at once in its NRRD reader crash the process.
+    """
+
+    def read(file: ImageFile) -> tuple[Image, int]:
+        return read_image(file.path, segment=file.segment, series=file.series)
+
+    if all(suffix_of(file.path) == ".nii.gz" for file in files):
+        return map_on_cores(read, files, like=None)
+    return [read(file) for file in files]
 
 
 def read_whole_scan(path: Path) -> Image:

@@ -62,15 +62,11 @@ def read_voxels(reader: sitk.ImageFileReader) -> Array:
         raise InputError(CUT_SHORT)
     with itk_faults(_DAMAGED) as printed:
         voxels = sitk.GetArrayFromImage(reader.Execute())
-    if has_complaint(printed):
+    if any(map(_COMPLAINT.search, printed)):
         raise InputError("it is damaged or cut short: its voxels cannot all be read")
     if voxels.dtype.kind == "c":
         raise InputError("its voxels are complex numbers")
     return voxels.reshape(*shape_of(reader), -1)
-
-
-def has_complaint(printed: list[str]) -> bool:
-    return any(map(_COMPLAINT.search, printed))
 
 
 def shape_of(reader: sitk.ImageFileReader) -> tuple[int, ...]:

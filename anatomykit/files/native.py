@@ -6,23 +6,18 @@ import re
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from anatomykit.compute.threads import Answer, map_on_cores
 from anatomykit.errors import InputError
 
 _one_at_a_time = threading.RLock()
-_this_thread = threading.local()
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[list[str]]:
     """Divert the process's standard output and error. After the block, the list holds the lines printed."""
     lines: list[str] = []
-    if getattr(_this_thread, "is_silenced", False):
-        yield lines
-        return
     with _one_at_a_time, tempfile.TemporaryFile() as sink:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
@@ -37,21 +32,6 @@ def silenced() -> Iterator[list[str]]:
             yield lines
         sink.seek(0)
         lines += sink.read().decode(errors="replace").splitlines()
-
-
-def silenced_together(calls: Iterable[Callable[[], Answer]]) -> tuple[list[Answer], list[str]]:
-    """The answers of calls that run at the same time, and all that they printed. None of them sees its own lines."""
-
-    def answer(call: Callable[[], Answer]) -> Answer:
-        _this_thread.is_silenced = True
-        try:
-            return call()
-        finally:
-            _this_thread.is_silenced = False
-
-    with silenced() as lines:
-        answers = map_on_cores(answer, calls, like=None)
-    return answers, lines
 
 
 @contextlib.contextmanager

@@ -48,7 +48,7 @@ class Workspace:
         return self.load_volumes([ImageFile(path, segment, series)], [labels])[0]
 
     def load_volumes(self, files: Sequence["ImageFile"], labels: Sequence[bool]) -> list[Node]:
-        """Quicker than one by one. `labels` says which are label maps."""
+        """`labels` says which are label maps. Packed NIfTI files load quicker than one by one."""
         from anatomykit.files.images import read_images
 
         nodes = []
