@@ -17,3 +17,7 @@ def test_values_are_found_at_their_offsets():
 @gpu_variants
 def test_the_gpu_finds_the_same_values(gpu):
     assert np.array_equal(run_on(gpu, looked_up, VALUES, INDICES), looked_up(VALUES, INDICES))
+
+
+def test_an_index_far_out_of_range_gives_one_of_the_values():
+    assert np.isin(gathered(VALUES, np.array([-(2**63), 2**63 - 1])), VALUES).all()

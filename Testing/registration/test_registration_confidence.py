@@ -89,3 +89,11 @@ def test_a_mask_drawn_on_one_slice_of_a_volume_is_refused():
     sheet[len(sheet) // 2] = True
     with pytest.raises(InputError, match="sheet: it covers too little of Head T1: it is too thin"):
         register(volume, Subject(volume, mask=Image(sheet, volume.affine, "sheet")), ANYWHERE)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_a_mask_full_of_holes_is_refused(sides):
+    volume = head("T1", 5.0)
+    sieve = Subject(volume, mask=volume.with_voxels(np.random.default_rng(0).random(volume.voxels.shape) < 0.75))
+    with pytest.raises(InputError, match=r"Head T1: .* too thin or scattered"):
+        register(sieve if sides == 2 else volume, sieve, ANYWHERE)

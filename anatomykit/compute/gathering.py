@@ -1,4 +1,4 @@
-"""Looking up many places in a flat array. No index is checked: one out of range wraps round, as it does in CuPy."""
+"""Looking up many places in a flat array. No index is checked: one out of range gives some other place's value."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from anatomykit.compute.arrays import Array, namespace, on_device
 
 
 def gathered(values: Array, indices: Array) -> Array:
-    return values.take(indices) if on_device(values) else values.take(indices, mode="wrap")
+    # NumPy wraps by repeated subtraction, which never ends for an index that was made from NaN.
+    return values.take(indices) if on_device(values) else values.take(indices, mode="clip")
 
 
 class Neighbourhoods:

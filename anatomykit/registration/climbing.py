@@ -39,12 +39,13 @@ class Landscape:
     def peaks(self, poses: Rigid) -> Peaks:
         return Peaks(poses, *self._surveyed(self.body.matrices(self._probe.to_index @ poses))[:2])
 
-    def climb(self, poses: Rigid, step: float, rounds: int, settled: float = 0.0) -> Peaks:
+    def climb(self, poses: Rigid, step: float, rounds: int, settled: float = 0.0, kept: int = 0) -> Peaks:
         """Go uphill by at most `step` a round. The scores are from before the last step.
 
         A pose stops after a step shorter than `settled`, or when it cannot catch up with any that has climbed here.
+        The first `kept` poses are never given up.
         """
-        return self._climb(poses, self.body.steps, (step, step), rounds, settled)
+        return self._climb(poses, self.body.steps, (step, step), rounds, settled, kept)
 
     def fit(self, pose: Rigid, first_step: float, step: float, rounds: int, settled: float) -> Peaks:
         """Climb from one pose with the body's size free too, and give the rigid pose nearest to that over the overlap.
@@ -52,13 +53,15 @@ class Landscape:
         One outline often lies inside the other. Where only one end of it is in view, a rigid climb slides to meet it.
         """
         steps = Steps(self.body.centre, self.body.radius, growing=True)
-        peak = self._climb(pose, steps, (first_step, step), rounds, settled)
+        peak = self._climb(pose, steps, (first_step, step), rounds, settled, kept=1)
         points = self.points[:: len(self.points) // _FITTED_POINTS | 1]
         moved = peak.poses.apply(points)[0]
         overlap = np.isfinite(self._probe.at(moved)) + 1e-9
         return Peaks(fit_rigid(points, moved, overlap)[None], peak.agreement, peak.overlap)
 
-    def _climb(self, poses: Rigid, steps: Steps, reach: tuple[float, float], rounds: int, settled: float) -> Peaks:
+    def _climb(
+        self, poses: Rigid, steps: Steps, reach: tuple[float, float], rounds: int, settled: float, kept: int
+    ) -> Peaks:
         """`reach` is the first step's length and the longest. Poses are held as matrices into the probe's indices."""
         matrices = self.body.matrices(self._probe.to_index @ poses)
         agreement, overlap = np.zeros((2, len(matrices)))
@@ -75,7 +78,8 @@ class Landscape:
                 scores = score_of(agreement[going], overlap[going])
                 self._highest = max(self._highest, scores.max())
                 hope = left * lengths * rise / (overlap[going] * len(self.points))
-                on = (lengths > settled) & (hope >= _LEAST_HOPE * (self._highest - scores))
+                hopeful = hope >= _LEAST_HOPE * (self._highest - scores)
+                on = (lengths > settled) & (hopeful | (going < kept))
                 going, lengths, before = going[on], lengths[on], heading[on]
             if not len(going):
                 break

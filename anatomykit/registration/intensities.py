@@ -9,6 +9,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import Progress
+from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import Rigid
 from anatomykit.registration.climbing import Landscape
@@ -117,10 +118,8 @@ class ScanPairing:
 
     def _edges(self, count: int) -> Landscape:
         """Agreement in patches at `count` of the sampled scan's stronger edges."""
-        centres = self.sampled.points(3 * count, self._random)
-        values = self.sampled.probe.at(self._patches(centres))
-        variances = values.var(axis=0)
-        strongest = np.sort(np.argsort(-variances)[: min(count, np.count_nonzero(np.isfinite(variances)))])
+        centres, values = self._known_patches(self.sampled, 3 * count)
+        strongest = np.sort(np.argsort(-values.var(axis=0))[:count])
         points = self._patches(centres.T.take(strongest, axis=1).T).reshape(-1, self.dimension)
         measure = EdgeAgreement(self.xp, values.take(strongest, axis=1), self._noise)
         return Landscape(points, self.body, self.probed.probe, measure)
@@ -141,12 +140,20 @@ class ScanPairing:
 
     @cached_property
     def _noise(self) -> float:
-        variances = self.probed.probe.at(self._patches(self.probed.points(600, self._random))).var(axis=0)
-        variances = variances[np.isfinite(variances)]
+        variances = self._known_patches(self.probed, 600)[1].var(axis=0)
         return float(np.median(variances) / 2 + 0.005 * variances.mean()) or 1.0
 
     def _level(self, sampled: Probe, probed: Probe) -> Level:
         return Level(sampled, probed, GreyScale(probed.at(self.probed.points(3000, self._random))))
+
+    def _known_patches(self, scan: Scan, count: int) -> tuple[Array, Array]:
+        """The centres and values of those among `count` patches that lie wholly in known voxels."""
+        centres = scan.points(count, self._random)
+        values = scan.probe.at(self._patches(centres))
+        known = np.flatnonzero(np.isfinite(values).all(axis=0))
+        if not len(known):
+            raise InputError("the part that can be compared is too thin or scattered; widen its mask", scan.fine.name)
+        return centres.T.take(known, axis=1).T, values.take(known, axis=1)
 
     def _patches(self, centres: Array) -> Array:
         """The stencil's points round each centre, (points in a patch, patches, d)."""

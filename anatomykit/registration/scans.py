@@ -64,13 +64,15 @@ def scan_of(image: Image, mask: Image | None = None) -> Scan:
         steps = np.maximum(np.rint(_RIM * body.radius / coarse.spacing), 1).astype(int)
         region = np.flatnonzero(grown(anatomy, steps.tolist()) & np.isfinite(coarse.voxels))
     scan = Scan(fine, Probe(fine), coarse, region, body, len(inside) * coarse.voxel_volume)
-    # A mask that is one voxel thick leaves nothing to interpolate between.
-    if (
-        mask is not None
-        and np.isfinite(scan.probe.at(scan.points(400, np.random.default_rng(0)))).sum() < _FEWEST_VOXELS
-    ):
+    if mask is not None and _is_too_thin(scan):
         raise InputError(f"it covers too little of {image.name or 'the image'}: it is too thin", mask.name)
     return scan
+
+
+def _is_too_thin(scan: Scan) -> bool:
+    """A mask that is one voxel thick leaves nothing to interpolate between."""
+    values = scan.probe.at(scan.points(400, np.random.default_rng(0)))
+    return bool(np.isfinite(values).sum() < _FEWEST_VOXELS)
 
 
 def _positions(grid: Image, voxels: Array, scatter: Array | float = 0.0) -> Array:

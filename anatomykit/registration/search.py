@@ -23,7 +23,8 @@ _STARTS_AT_ONCE = 320
 
 
 class Climber(Protocol):
-    def climb(self, poses: Rigid, step: float, rounds: int, settled: float = 0.0) -> Peaks: ...
+    def climb(self, poses: Rigid, step: float, rounds: int, settled: float = 0.0, kept: int = 0) -> Peaks:
+        """It may give up poses that lag, short of their peaks, but not the first `kept`."""
 
 
 class Pairing(Protocol):
@@ -64,7 +65,8 @@ class Search:
         starts = joined(likely, clustered_starts(*self._pairing.outlines), self._spread(effort, scatter))
         groups = (likely, len(likely.rotation)), (self._promising(starts, finalists, progress), finalists)
         # The likely poses go on as they are too, since smoothing could lead them astray.
-        return self._from_close(joined(likely, self._finalists(*groups)))
+        # A low peak can win for lying near them, so they may not be given up on a slope.
+        return self._from_close(joined(likely, self._finalists(*groups)), kept=2 * len(likely.rotation))
 
     def wider(self, effort: int, scatter: float, progress: Progress, best: Rigid | None = None) -> Peaks:
         """From `effort` times as many rotations, with shifts, and more for a part, which could lie in many places.
@@ -118,9 +120,9 @@ class Search:
             best.append(self._best(peaks.poses[rows], scores[rows], count))
         return joined(*best)
 
-    def _from_close(self, starts: Rigid) -> Peaks:
+    def _from_close(self, starts: Rigid, kept: int = 0) -> Peaks:
         radius = self._body.radius
-        return self._pairing.rescored(self._pairing.fine.climb(starts, 0.04 * radius, 14, 0.006 * radius))
+        return self._pairing.rescored(self._pairing.fine.climb(starts, 0.04 * radius, 14, 0.006 * radius, kept))
 
     def _half_turns(self, pose: Rigid) -> Rigid:
         """About the main axes of both, since either may be the more complete."""

@@ -33,9 +33,12 @@ class SurfaceFit:
         self._offsets, self._levers = upload_together([body.offsets(self.points), levers], self._xp)
 
     def climb(
-        self, poses: Rigid, step: float, rounds: int, settled: float = 0.0, weights: Array | None = None
+        self, poses: Rigid, step: float, rounds: int, settled: float = 0.0, kept: int = 0, weights: Array | None = None
     ) -> Peaks:
-        """`step` says how far off the poses may be. `weights`, (k, n), are the points' own under each pose."""
+        """`step` says how far off the poses may be. `weights`, (k, n), are the points' own under each pose.
+
+        No pose is given up, whatever `kept` says.
+        """
         for done in range(rounds):
             reach = self.reach * max(2 * step / self.reach, 1) ** max(1 - 1.5 * done / rounds, 0)
             offsets, normals, closeness = self._pairs(poses, reach)

@@ -63,9 +63,8 @@ class MutualInformation:
         parts, scale = bins * _PARTS, GreyScale(own)
         self._other, self._side, self._zone_count = other, parts + 1, zone_count
         rows = (zones * self._side + scale.parts(parts).take(scale.steps(own))) * self._side
-        steepness = np.concatenate([[0, 0], other.levels[2:] - other.levels[:-2], [0]]) * (
-            _STEPS / 2 * bins / other.width
-        )
+        rises = np.concatenate([[0, 0], other.levels[2:] - other.levels[:-2], [0]]) / 2
+        steepness = rises * (_STEPS * bins / other.width)
         window, slope = _spline_window(bins)
         self._rows, self._columns = upload_together([rows, other.parts(parts)], xp)
         tables = [table.astype(np.float32, order="C") for table in (steepness, window, window.T, slope.T)]

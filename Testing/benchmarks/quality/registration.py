@@ -21,7 +21,7 @@ from benchmarks.peers import registration as peers
 from benchmarks.quality.registration_cases import cases
 from support.shared import DATA
 
-#: Seeds under 200, and 203, were used in development.
+#: Seeds under 200, 203, and 400 to 407 were used in development.
 HELD_OUT = [201, 202, 204, 205]
 
 
