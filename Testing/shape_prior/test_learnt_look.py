@@ -1,10 +1,13 @@
+import contextvars
 import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from anatomykit.compute import blas
 from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.threads import limit_cores
 from anatomykit.errors import Cancelled, InputError
 from anatomykit.files.archives import read_archive
 from anatomykit.geometry.archive import Archive
@@ -201,3 +204,25 @@ def test_a_blank_training_image_is_called_blank():
     *images, last = training_images(2, 3)
     with pytest.raises(InputError, match="Organ 2: it is blank"):
         trained(training_masks(2, 3), [*images, last.with_voxels(0 * last.voxels)])
+
+
+@pytest.fixture
+def set_blas_threads():
+    before = [(set_count, get_count()) for get_count, set_count in blas._thread_controls()]
+    yield lambda count: [set_count(count) for set_count, _ in before]
+    for set_count, count in before:
+        set_count(count)
+
+
+@both_dimensions
+def test_the_number_of_cores_changes_neither_the_prior_nor_the_segment(set_blas_threads, dimension):
+    def with_cores(count):
+        limit_cores(count)
+        set_blas_threads(count)
+        prior = trained(training_masks(dimension, 4), training_images(dimension, 4)).prior
+        return prior.to_archive(), segment(prior, scan(30, dimension).image, None, SegmentSettings(), SILENT).mask
+
+    (first, alone), (second, together) = (contextvars.copy_context().run(with_cores, count) for count in (1, 3))
+    assert np.array_equal(alone.voxels, together.voxels)
+    for name, values in first.arrays.items():
+        assert np.array_equal(values, second[name]), name

@@ -25,9 +25,10 @@ def map_with_progress(
 
 def batches_of(rows: Array, width: int) -> list[slice]:
     """Equal slices that cover `rows`, for work that handles `width` numbers at once for each row."""
-    size, workers = (_DEVICE_BATCH, 1) if on_device(rows) else (HOST_BATCH, core_count())
+    size, multiple = (_DEVICE_BATCH, 1) if on_device(rows) else (HOST_BATCH, 2)
     count = len(rows) * width // size + 1
-    count += -count % min(workers, count)
+    # An even number shares well among cores. It may not follow their count, since a batch's size sways rounding.
+    count += -count % min(multiple, count)
     return [slice(len(rows) * batch // count, len(rows) * (batch + 1) // count) for batch in range(count)]
 
 

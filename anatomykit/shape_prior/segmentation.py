@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
@@ -27,6 +28,7 @@ class Segmentation(Report):
     mask: Image
 
 
+@single_blas_thread()
 def segment(
     prior: Prior, image: Image, init: Image | None, settings: SegmentSettings, progress: Progress
 ) -> Segmentation:
@@ -36,6 +38,7 @@ def segment(
     return _measured(image, *inside_part(finding.field, flattened(image)), finding)
 
 
+@single_blas_thread()
 def resume(
     prior: Prior, image: Image, init: Image | None, edited: Image, settings: SegmentSettings, progress: Progress
 ) -> Segmentation:

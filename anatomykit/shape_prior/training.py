@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import download, namespace
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import Progress
 from anatomykit.errors import InputError
 from anatomykit.geometry.distances import dice
@@ -32,6 +33,8 @@ class Training(Report):
     prior: Prior
 
 
+# BLAS rounds differently on more threads, and learning magnifies that. The work is shared among cores without it.
+@single_blas_thread()
 def train(
     masks: Sequence[Image], images: Sequence[Image] | None, settings: TrainSettings, progress: Progress
 ) -> Training:
