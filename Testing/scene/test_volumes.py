@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import slicer
@@ -10,7 +12,8 @@ from anatomykit.scene.bundles import save_scene
 from anatomykit.scene.models import read_mesh, read_polymesh
 from anatomykit.scene.nodes import Segment, add_node
 from anatomykit.scene.segments import add_segmentation
-from anatomykit.scene.volumes import add_volume, labels_on_grid_of, read_image, read_mask
+from anatomykit.scene.volumes import add_volume, labels_on_grid_of, read_image, read_mask, view_image
+from anatomykit.scene.voxels import to_image_data
 from support.scenes import (
     PARENT_KINDS,
     corners_of,
@@ -144,3 +147,43 @@ def test_a_colour_volume_is_read_as_grey_and_a_vector_field_is_refused(scene):
     slicer.util.updateVolumeFromArray(node, np.full((2, 3, 4, 3), [1.5, 0, 0]))
     with pytest.raises(InputError, match="field: it has 3 values in each voxel"):
         read_image(node)
+
+
+@pytest.mark.parametrize("change", ["removed", "emptied", "refilled", "overwritten"])
+def test_viewed_voxels_outlive_their_volume(scene, change):
+    node = add_volume(scene, ramp((60, 60, 60)), "Ramp")
+    viewed, data = view_image(node), node.GetImageData()
+    if change == "removed":
+        scene.RemoveNode(node)
+    elif change == "emptied":
+        data.Initialize()
+    elif change == "refilled":
+        data.AllocateScalars(data.GetScalarType(), 1)
+        data.GetPointData().GetScalars().Fill(0)
+    else:
+        data.DeepCopy(to_image_data(np.zeros((60, 60, 60))))
+    del node, data
+    gc.collect()
+    add_volume(scene, ramp().with_voxels(np.ones((60, 60, 60))), "Takes any freed memory")
+    assert np.array_equal(viewed.voxels, ramp((60, 60, 60)).voxels)
+
+
+def test_a_read_image_is_a_copy(scene):
+    node = add_volume(scene, ramp(), "Ramp")
+    read_image(node).voxels[:] = 0
+    assert np.array_equal(view_image(node).voxels, ramp().voxels)
+
+
+def test_cropped_segments_are_saved_and_exported_on_the_whole_grid(scene, tmp_path):
+    labels = moved(restored(two_balls(), flips=(1,)), rigid_matrix())
+    node = add_segmentation(scene, labels, "Balls", {1: "First", 5: "Second"})
+    storage = node.CreateDefaultStorageNode()
+    storage.SetFileName(str(tmp_path / "balls.seg.nrrd"))
+    assert storage.WriteData(node)
+    exported = add_node(scene, "vtkMRMLLabelMapVolumeNode", "Exported")
+    assert slicer.vtkSlicerSegmentationsModuleLogic.ExportAllSegmentsToLabelmapNode(
+        node, exported, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY
+    )
+    for mask in read_mask(Segment(tmp_path / "balls.seg.nrrd", "Second")), read_mask(exported, 2):
+        assert mask.same_grid(labels)
+        assert np.array_equal(mask.voxels, labels.voxels == 5)

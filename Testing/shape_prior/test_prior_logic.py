@@ -14,6 +14,7 @@ from anatomykit.scene.segments import add_segmentation
 from anatomykit.scene.startup import private_scene
 from anatomykit.scene.transforms import add_transform
 from anatomykit.scene.volumes import add_volume, local_image, read_image, read_mask
+from anatomykit.scene.voxels import to_oriented_image
 from support.organs import learnt, organ_prior, scan, segmented, training_masks
 from support.scenes import (
     PARENT_KINDS,
@@ -168,3 +169,31 @@ def test_the_modules_own_test_passes(scene, monkeypatch):
     monkeypatch.setattr(slicer, "mrmlScene", scene)
     module.KPCASegmentationTest().runTest()
     assert scene.GetFirstNodeByName("Example scan segmentation")
+
+
+def test_filling_gaps_leaves_a_float_volume_as_it_was(scene):
+    barred = damaged(scan(30, 3), "band")
+    node = add_volume(scene, barred.with_voxels(barred.voxels.astype(np.float32)), "Scan")
+    before = fingerprint(node)
+    logic.segment(add_archive(scene, learnt(3).prior.to_archive(), "Prior"), node)
+    assert fingerprint(node) == before
+
+
+def test_an_edit_to_a_reopened_scene_is_resumed_on_the_volumes_grid(scene, tmp_path):
+    image = restored(scan(30, 3).image)
+    first = read_mask(logic.segment(add_prior(scene, 3), add_volume(scene, image, "Scan")).segmentation)
+    save_scene(scene, tmp_path / "work.mrb")
+    with private_scene() as reopened:
+        assert reopened.ReadFromMRB(str(tmp_path / "work.mrb"), False)
+        prior, volume, edited = map(reopened.GetFirstNodeByName, ("Prior", "Scan", "Scan segmentation"))
+        # Paint beyond the box that the segment is stored in.
+        stroke = first.with_voxels(np.roll(first.voxels, 2, axis=0))
+        editor, organ = slicer.vtkSlicerSegmentationsModuleLogic, edited.GetSegmentation().GetNthSegmentID(0)
+        assert editor.SetBinaryLabelmapToSegment(to_oriented_image(stroke), edited, organ, editor.MODE_MERGE_MAX)
+        assert np.array_equal(read_mask(edited).voxels, first.voxels | stroke.voxels)
+        result = read_mask(logic.resume(prior, volume, edited).segmentation)
+        assert result.same_grid(read_image(volume))
+    # Slicer flips a left-handed volume as it opens it, but not its segmentation.
+    kept = result.resampled(image.affine, image.voxels.shape, order=0).voxels
+    assert kept[stroke.voxels & ~first.voxels].all()
+    assert dice(kept, first.voxels | stroke.voxels) > 0.9
