@@ -5,9 +5,11 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial import cKDTree
 
 from anatomykit.compute.progress import SILENT
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.phantoms.bones import probe
+from anatomykit.shape_model.estimates import Probing
 from anatomykit.shape_model.placement import Reference, place_all, targets_of
-from anatomykit.shape_model.posterior import Fitter, Probing
+from anatomykit.shape_model.posterior import Fitter
 from anatomykit.shape_model.smoothing import Smoother
 from anatomykit.shape_model.topology import averaging, identity
 from anatomykit.shape_model.uncertainty import Uncertainty
@@ -28,8 +30,19 @@ def started(fitter, count):
     return probing, fitter.start(found.poses, fitter.search.displacements(probing.points, found))
 
 
+def tangled():
+    """With fins on some edges, repeated and collapsed faces, and a vertex that no face has."""
+    vertices, faces = femur(0).vertices, femur(0).faces
+    some = faces[::40]
+    fins = np.column_stack([some[:, :2], len(vertices) + np.arange(len(some))])
+    tips = vertices[np.append(some[:, 2], 0)] + 1
+    return Mesh(np.concatenate([vertices, tips]), np.concatenate([faces, fins, some, some[:, [0, 0, 1]]]))
+
+
 @pytest.mark.parametrize("stiffness", [0.12, 0.8, 4.0])
-@pytest.mark.parametrize("mesh", [lambda: femur(0), lambda: part(0, 0, 0.4).welded()], ids=["closed", "open"])
+@pytest.mark.parametrize(
+    "mesh", [lambda: femur(0), lambda: part(0, 0, 0.4).welded(), tangled], ids=["closed", "open", "tangled"]
+)
 def test_the_smoother_solves_its_system(mesh, stiffness):
     mesh = mesh()
     moves = np.random.default_rng(0).normal(1, 1, (2, len(mesh.vertices), 3)).astype(np.float32)

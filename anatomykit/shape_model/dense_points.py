@@ -10,8 +10,10 @@ from anatomykit.compute.sparse import sparse_matrix, sparse_solver
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot, unit
+from anatomykit.shape_model.estimates import Estimate, Probing
 from anatomykit.shape_model.kernels import squared_distances
-from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
+from anatomykit.shape_model.noise import trust_in
+from anatomykit.shape_model.posterior import Fitter
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.topology import diagonal, identity, laplacian
 from anatomykit.shape_model.uncertainty import Uncertainty
@@ -37,7 +39,7 @@ def take_in(fitter: Fitter, probing: Probing, estimate: Estimate) -> Estimate:
     rows = xp.take_along_axis(matches.sites.corners, matches.sites.weights.argmax(axis=1)[:, None], axis=1)[:, 0]
     spread = Uncertainty(fitter, solution).variances(rows, placed, matches.normals)
     spread = spread + fitter.height_variance(probing, estimate)
-    trust = fitter.trust(matches.squared_heights + matches.beside, spread, estimate.trust)
+    trust = trust_in(matches.squared_heights + matches.beside, spread, estimate.trust)
     added = {"shifts": shifts, "tilts": tilts, "trust": trust, "spread": spread}
     return dataclasses.replace(
         estimate, **{name: xp.concatenate([getattr(estimate, name), values]) for name, values in added.items()}
@@ -58,7 +60,7 @@ def finish_on_all(
     sites = Sites(surface.faces[closest.faces], closest.weights)
     normals = unit(sites.blend(surface.vertex_normals))
     gaps = placed - closest.points - probing.offset * normals
-    trust = fitter.trust(dot(gaps, gaps), sites.blend(deviations) ** 2 + floor, estimate.trust)
+    trust = trust_in(dot(gaps, gaps), sites.blend(deviations) ** 2 + floor, estimate.trust)
     corners, weights, precisions = sites.corners.ravel(), sites.weights.ravel(), trust / floor
     rows = xp.repeat(xp.arange(len(precisions)), 3)
     blending = sparse_matrix(weights, rows, corners, (len(precisions), count))

@@ -9,7 +9,8 @@ from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.rigid import Rigid, fit_rigid
 from anatomykit.geometry.vectors import dot
-from anatomykit.shape_model.posterior import LANDMARK_ERROR, Estimate, Fitter, Probing
+from anatomykit.shape_model.estimates import Estimate, Probing
+from anatomykit.shape_model.posterior import LANDMARK_ERROR, Fitter
 from anatomykit.shape_model.search import SAME_POSE, Candidates
 
 TRIAL_POINTS = 128

@@ -4,97 +4,33 @@ It is solved for one weight per point instead of one per mode, so the prior may 
 here is in the model's `Frame`. An estimate may be a batch, from several starting poses, along a leading axis.
 """
 
-import dataclasses
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.dense import whitener
-from anatomykit.compute.fusion import fused
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.geometry.vectors import dot, unit
+from anatomykit.shape_model.estimates import Estimate, Probing, Solution
 from anatomykit.shape_model.frames import Frame
 from anatomykit.shape_model.kernels import POSE_FREEDOM, pose_slopes
+from anatomykit.shape_model.noise import left_out, noise_variance, row_variances, trust_in, usual_noise
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.search import SEARCH_MODES, PoseSearch
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.terms import Terms
 
-#: A tracked probe's noise is assumed until the points show otherwise, within these shares of the size.
-_USUAL_NOISE_MM, _USUAL_NOISE_LIMITS, _NOISE_GUESS_WEIGHT = 0.5, (0.001, 0.007), 4
 #: How many points it takes to show that this person departs from the modes more or less than usual.
 _NOVELTY_GUESS_WEIGHT = 15
-#: The share of stray points that is assumed at first, how many points that guess is worth, and how far they lie.
-_USUAL_STRAYS, _STRAY_GUESS_WEIGHT, _STRAY_RANGE = 0.02, 20, 0.12
-#: The degrees of freedom of Student's t, which true points follow, as bones have spurs and pits.
-_TAIL = 6
-#: The least weight of a stray, and what each adds to the cost.
-_LEAST_TRUST, _STRAY_COST = 1e-3, 1.5
+#: What each stray adds to the cost.
+_STRAY_COST = 1.5
 #: Before any solve, a point is trusted by how near the search left it.
 _FIRST_TOLERANCE = 0.012
 #: How far a hand-placed landmark lies from its true place, along each axis.
 LANDMARK_ERROR = 0.012
-
-
-@dataclass(frozen=True, eq=False)
-class Probing:
-    """The points, and what is known of them. The points called `named` are at the model's sites `landmarks`."""
-
-    points: Array
-    offset: float
-    noise: float | None
-    named: Array | None = None
-    landmarks: Sites | None = None
-
-    def first(self, count: int) -> "Probing":
-        return dataclasses.replace(self, points=self.points[:count])
-
-    def unnamed(self) -> "Probing":
-        return Probing(self.points, self.offset, self.noise)
-
-
-class _Batch:
-    def __getitem__(self, index: Any) -> Any:
-        """One or several of the batch."""
-        return type(self)(**{name: None if part is None else part[index] for name, part in vars(self).items()})
-
-
-@dataclass(frozen=True, eq=False)
-class Solution(_Batch):
-    """A Gaussian process conditioned on heights at `places`, whose `slopes`, (m, c), are those of the prior's terms.
-
-    `drives`, (m, c), are what each place adds to each term's field, and `wide_root` is the whitened `wide_slopes`.
-    """
-
-    places: Array
-    slopes: Array
-    pivot: Array
-    novelty: Array
-    whitener: Array
-    wide_root: Array
-    drives: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate(_Batch):
-    """`pose` takes the points to the model. At each point the surface is off the mean by `shifts`, and its normal by
-    `tilts`. `trust` is the chance that the point is no stray, and `spread` the variance expected of its height.
-    `noise_variance` and `novelty` are (1,).
-    """
-
-    pose: Rigid
-    shifts: Array
-    tilts: Array
-    noise_variance: Array
-    novelty: Array
-    trust: Array | None = None
-    spread: Array | None = None
-    solution: Solution | None = None
-    cost: Array | None = None
 
 
 class Matches(NamedTuple):
@@ -140,7 +76,7 @@ class Fitter:
     def __init__(self, prior: Prior, faces: Array) -> None:
         mean = Mesh(prior.mean, faces)
         self.frame, self.roughness = Frame.of(mean), prior.roughness
-        self._usual_noise = float(np.clip(_USUAL_NOISE_MM / mean.size, *_USUAL_NOISE_LIMITS))
+        self._usual_noise = usual_noise(mean.size)
         self.shape = self.frame.mesh_inward(mean)
         self.terms = Terms(prior, self.frame.axes, self.shape.vertices)
         self.index = SurfaceIndex(self.shape.vertices, faces)
@@ -161,14 +97,14 @@ class Fitter:
         floor, trust, spread = self.height_variance(probing, estimate, slack), estimate.trust, estimate.spread
         if trust is None or spread is None:
             trust, spread = 1 / (1 + (squared + beside) / _FIRST_TOLERANCE**2) ** 2, floor
-        variances = _variances(floor, trust, spread)
+        variances = row_variances(floor, trust, spread)
         rows = _Rows(*sites, places, placed, normals, dot(placed - places, normals) - probing.offset, variances)
         if probing.named is not None:
             pairs = zip(rows, self._landmark_rows(probing, estimate.pose), strict=True)
             rows = _Rows(*(xp.concatenate(pair, axis=placed.ndim - 2) for pair in pairs))
         solved = self._solve(rows, estimate.novelty)
         pulls, own = solved.pulls[..., :count], solved.precisions[..., :count]
-        misses, spread = _left_out(pulls, own, variances, floor, beside)
+        misses, spread = left_out(pulls, own, variances, floor, beside)
         shifts, tilts = estimate.shifts, estimate.tilts
         if not is_last:
             shifts, tilts = self.surface_at(sites, faces, solved.solution)
@@ -177,9 +113,9 @@ class Fitter:
             pose=solved.step @ estimate.pose,
             shifts=shifts,
             tilts=tilts,
-            noise_variance=self._noise_variance(pulls, own, floor, estimate.noise_variance),
+            noise_variance=noise_variance(pulls, own, floor, estimate.noise_variance, self._usual_noise),
             novelty=solved.novelty,
-            trust=self.trust(misses, spread, trust),
+            trust=trust_in(misses, spread, trust),
             spread=spread,
             solution=solved.solution,
             cost=solved.cost + _STRAY_COST * (count - trust.sum(axis=-1)),
@@ -225,11 +161,6 @@ class Fitter:
         parts = slopes[..., : self.terms.whole_count], pose_slopes(arms, directions)
         return namespace(slopes).concatenate(parts, axis=-1)
 
-    @staticmethod
-    def trust(squared_misses: Array, spread: Array, before: Array) -> Array:
-        """The chance that each point is on the bone, given how far it is from where it was expected."""
-        return _trust(squared_misses, spread, before.sum(axis=-1, keepdims=True), before.shape[-1])
-
     def _solve(self, rows: _Rows, novelty: Array) -> _Solved:
         """The cost is the negative logarithm of the evidence."""
         xp, pivot = namespace(rows.placed), rows.placed.mean(axis=-2, keepdims=True)
@@ -265,10 +196,6 @@ class Fitter:
             energy / 2 - xp.log(_diagonal(root)).sum(axis=-1),
         )
 
-    def _noise_variance(self, pulls: Array, precisions: Array, floor: Array, before: Array) -> Array:
-        sums = dot(pulls, pulls)[..., None], precisions.sum(axis=-1, keepdims=True)
-        return _noise_variance(*sums, floor, before, self._usual_noise**2)
-
     def _landmark_rows(self, probing: Probing, pose: Rigid) -> _Rows:
         """A landmark fixes all three coordinates of its site, if loosely."""
         assert probing.landmarks is not None and probing.named is not None
@@ -284,32 +211,3 @@ class Fitter:
 def _diagonal(matrices: Array) -> Array:
     """A view that can be written to."""
     return matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1]
-
-
-@fused
-def _variances(xp: Any, floor: Array, trust: Array, spread: Array) -> Array:
-    return floor + (1 / xp.maximum(trust, _LEAST_TRUST) - 1) * spread
-
-
-@fused
-def _left_out(xp: Any, pulls: Array, own: Array, variances: Array, floor: Array, beside: Array) -> tuple[Array, Array]:
-    """Each point's squared miss and its spread under the fit to all others, so a supple surface cannot hide a stray."""
-    misses = pulls / own
-    return misses * misses + beside, xp.maximum(1 / own - variances, 0) + floor
-
-
-@fused
-def _trust(xp: Any, squared_misses: Array, spread: Array, trusted: Array, count: int) -> Array:
-    strays = (count - trusted + _STRAY_GUESS_WEIGHT * _USUAL_STRAYS) / (count + _STRAY_GUESS_WEIGHT)
-    on_bone = (1 - strays) * 0.383 / xp.sqrt(spread) * (1 + squared_misses / (_TAIL * spread)) ** (-(_TAIL + 1) / 2)
-    return on_bone / (on_bone + strays / _STRAY_RANGE)
-
-
-@fused
-def _noise_variance(
-    xp: Any, squared_pulls: Array, precision: Array, floor: Array, before: Array, usual: float
-) -> Array:
-    """The squared residuals over their degrees of freedom, less the part of `floor` that is not noise."""
-    freedom = floor * precision
-    scatter = xp.maximum(floor * floor * squared_pulls - (floor - before) * freedom, 0)
-    return (scatter + _NOISE_GUESS_WEIGHT * usual) / (freedom + _NOISE_GUESS_WEIGHT)

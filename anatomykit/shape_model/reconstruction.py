@@ -10,9 +10,10 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.shape_model.dense_points import finish_on_all, take_in
+from anatomykit.shape_model.estimates import Estimate, Probing
 from anatomykit.shape_model.hypotheses import TRIAL_POINTS, Hypothesis, Weighed, quick_cost, weigh
 from anatomykit.shape_model.model import ShapeModel
-from anatomykit.shape_model.posterior import Estimate, Fitter, Probing
+from anatomykit.shape_model.posterior import Fitter
 from anatomykit.shape_model.prior import Prior
 from anatomykit.shape_model.sites import Sites
 from anatomykit.shape_model.uncertainty import Uncertainty, band_of

@@ -149,9 +149,8 @@ class _Matches(NamedTuple):
         if pulls:
             oriented = NeighbourIndex(xp.concatenate([vertices, _NORMAL_LENGTH * normals], axis=1))
             pulling = [side_by_side(targets.points[:, :_PULLING_SITES], gap), _NORMAL_LENGTH * targets.smooth_normals]
-            ours = xp.concatenate(
-                [ours, oriented.nearest(xp.concatenate(pulling, axis=2), slack=_PULLING_SLACK)[1].ravel()]
-            )
+            pulled = oriented.nearest(xp.concatenate(pulling, axis=2), slack=_PULLING_SLACK)[1]
+            ours = xp.concatenate([ours, pulled.ravel()])
             rows = xp.arange(len(their_points)).reshape(len(shapes), -1)[:, :_PULLING_SITES]
             theirs = xp.concatenate([theirs, rows.ravel()])
         points, across = xp.take(their_points, theirs, axis=0), xp.take(their_normals, theirs, axis=0)
@@ -160,9 +159,8 @@ class _Matches(NamedTuple):
 
     def moves(self, shapes: Array) -> Array:
         vertices = shapes.reshape(-1, 3)
-        heights = (
-            self.levels - dot(namespace(shapes).take(vertices, self.vertices, axis=0), self.normals)
-        ) * self.shares
+        drawn = namespace(shapes).take(vertices, self.vertices, axis=0)
+        heights = (self.levels - dot(drawn, self.normals)) * self.shares
         moves = sum_by(self.vertices, self.normals * heights[:, None], len(vertices))
         return moves.astype(np.float32).reshape(shapes.shape)
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.fusion import fused
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.rigid import Rigid, principal_axes, rotations_by
+from anatomykit.geometry.rigid import Rigid, rotations_by
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot, length
 from anatomykit.shape_model.kernels import batches, squared_distances
 from anatomykit.shape_model.poses import rms_radius
+from anatomykit.shape_model.turns import axis_turns, even_turns, from_own_axes, rolls
 from anatomykit.shape_model.vertex_grid import VertexGrid, one_per_cube
 
-_TURNS, _SCREENED_POINTS = 500, 16
+_SCREENED_POINTS = 16
 #: The most places that are tried for the points' centre, and the spacing at which there are enough.
 _CENTRES, _CENTRE_SPACING = 40, 0.04
 #: The patches that give those places start from one vertex in each cube of this side.
@@ -101,7 +101,7 @@ class PoseSearch:
         """
         xp, middle = namespace(points), points.mean(axis=0)
         rounds = tuple(step._replace(poses=effort * step.poses, behind=effort * step.behind) for step in _ANYWHERE)
-        turns, centres = _turns(points, _even_turns(), sides), self._patch_centres(points - middle, effort)
+        turns, centres = from_own_axes(points, even_turns(), sides), self._patch_centres(points - middle, effort)
         costs = self._screened(points[:_SCREENED_POINTS] - middle, turns, centres).ravel()
         count = min(rounds[0].poses, int((costs < costs.min() + rounds[0].behind).sum()))
         order = xp.argpartition(costs, count - 1)[:count]
@@ -112,7 +112,7 @@ class PoseSearch:
     def on_whole(self, points: Array, sides: tuple[int, ...]) -> Candidates:
         """The best pose on each side in turn, for each set of points, (sets, m, 3), that lie all over the shape."""
         xp = namespace(points)
-        turns = _turns(points, _axis_turns(), sides).reshape(len(points) * len(sides), -1, 3, 3)
+        turns = from_own_axes(points, axis_turns(), sides).reshape(len(points) * len(sides), -1, 3, 3)
         sets = xp.repeat(points, len(sides), axis=0)
         starts = Rigid.about(turns, sets.mean(axis=1, keepdims=True), self._shape.centroid)
         return self._narrow_each(sets, starts, _ON_WHOLE)[:, 0]
@@ -125,7 +125,7 @@ class PoseSearch:
         deviation = float((rms_radius(points) - radius) * growth / (growth**2 + 1e-12))
         if not _RESIZED[0] < abs(deviation) < _RESIZED[1]:
             return None
-        starts = Rigid.about(_turns(points, _even_turns()[_TURNS:], sides), points.mean(axis=0), shape.centroid)
+        starts = Rigid.about(from_own_axes(points, rolls(), sides), points.mean(axis=0), shape.centroid)
         return self._narrow(points, starts, (_ANYWHERE[1], _ANYWHERE[2]._replace(poses=4)), deviation)
 
     def from_poses(self, points: Array, starts: Rigid) -> Candidates:
@@ -235,12 +235,6 @@ def _turning_and_weights(_xp: Any, precision: float, misses: Array, *arms_and_no
     return y * nz - z * ny, z * nx - x * nz, x * ny - y * nx, precision / (1 + misses)
 
 
-def _turns(points: Array, turns: Array, sides: tuple[int, ...]) -> Array:
-    """The turns, counted from the points' own axes, so that the pose they came in changes nothing."""
-    signed = np.concatenate([turns * [1, 1, side] for side in sides]).astype(np.float32)
-    return namespace(points).asarray(signed) @ principal_axes(points).swapaxes(-1, -2)[..., None, :, :]
-
-
 def _with_other_sizes(found: Candidates, count: int) -> Candidates:
     """A shape that reaches beyond the points does not shrink by itself, so the best also start from other sizes."""
     xp, known = namespace(found.costs), found.costs.shape[1]
@@ -262,21 +256,3 @@ def _distinct(found: Candidates, sets: Array, most: int, behind: float) -> Candi
     is_kept = (is_near.argmax(axis=2) == xp.arange(order.shape[1])) & (costs <= costs[:, :1] + behind)
     count = min(int(is_kept.sum(axis=1).max()), most)
     return found[rows, order[rows, xp.argsort(~is_kept, axis=1, kind="stable")[:, :count]]]
-
-
-@functools.cache
-def _axis_turns() -> Array:
-    return np.concatenate([Rotation.create_group(group).as_matrix() for group in "OI"])
-
-
-@functools.cache
-def _even_turns() -> Array:
-    """Turns spread over all directions (a super-Fibonacci spiral: Alexa, 2022), and more about the longest axis."""
-    steps = np.arange(_TURNS) + 0.5
-    inner, outer = np.sqrt(steps / _TURNS), np.sqrt(1 - steps / _TURNS)
-    first, second = 2 * np.pi * steps / np.sqrt(2), 2 * np.pi * steps / 1.533751168755204
-    spiral = np.column_stack(
-        [inner * np.sin(first), inner * np.cos(first), outer * np.sin(second), outer * np.cos(second)]
-    )
-    rolls = [(roll, flip, 0) for roll in range(0, 360, 20) for flip in (0, 180)]
-    return np.concatenate([Rotation.from_quat(spiral).as_matrix(), Rotation.from_euler("xyz", rolls, True).as_matrix()])

@@ -36,9 +36,8 @@ def smoothed(mesh: Mesh, values: Array) -> Array:
     """Each vertex's value averaged with those of its neighbours."""
     xp, count = namespace(values), len(values)
     starts, ends = directed_edges(mesh)
-    return ((values + sum_by(starts, xp.take(values, ends), count)) / (1 + count_by(starts, count))).astype(
-        values.dtype
-    )
+    totals = values + sum_by(starts, xp.take(values, ends), count)
+    return (totals / (1 + count_by(starts, count))).astype(values.dtype)
 
 
 def repeated(faces: Array, shapes: Array) -> Mesh:

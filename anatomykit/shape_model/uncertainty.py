@@ -7,7 +7,8 @@ import numpy as np
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.vectors import dot
-from anatomykit.shape_model.posterior import Fitter, Solution
+from anatomykit.shape_model.estimates import Solution
+from anatomykit.shape_model.posterior import Fitter
 from anatomykit.shape_model.topology import smoothed
 from anatomykit.shape_model.vertex_grid import one_per_cube
 
@@ -73,10 +74,8 @@ class Uncertainty:
     def _heights(self, rows: Array | slice, points: Array, normals: Array) -> _Heights:
         fitter, solution = self._fitter, self._solution
         slopes = fitter.terms.slopes(rows, normals)
-        wide, local = (
-            fitter.wide_slopes(slopes, points - solution.pivot, normals),
-            slopes[:, fitter.terms.whole_count :],
-        )
+        wide = fitter.wide_slopes(slopes, points - solution.pivot, normals)
+        local = slopes[:, fitter.terms.whole_count :]
         shared = fitter.terms.local_covariance(fitter.shape.vertices[rows], slopes, solution.places, solution.slopes)
         explained = self._novelty * (shared @ self._root.T) + wide @ self._wide_root.T
         variances = self._novelty * dot(local, local) + dot(wide, wide) - dot(explained, explained)

@@ -65,9 +65,7 @@ def widened(shapes: Array, faces: Array, subjects: int, roughness: float, progre
     centres = shape.vertices[::stride][farthest_points(shape.vertices[::stride], 300)]
     counts = sorted({level.centres for level in _LEVELS})
     near = gaussian(squared_distances(shape.vertices, centres), _STRENGTH_REACH)
-    details = dict(
-        zip(counts, map_on_cores(lambda count: _detail(shape, deviations, centres[:count]), counts, near), strict=True)
-    )
+    details = dict(map_on_cores(lambda count: (count, _detail(shape, deviations, centres[:count])), counts, near))
     energies = {count: _energy(shape, detail, near) for count, detail in details.items()}
     bands = [deviations, *(details[level.centres] for level in _LEVELS)]
     strengths = [energies[level.centres] for level in _LEVELS]
