@@ -8,7 +8,6 @@ from anatomykit.geometry.plane import flattened
 from anatomykit.phantoms.organ import damaged, organ_scan
 from anatomykit.shape_prior import network
 from anatomykit.shape_prior.augmentation import Example, Variation, standard_noise
-from anatomykit.shape_prior.cascade import Scales
 from anatomykit.shape_prior.gaps import working_copy
 from anatomykit.shape_prior.grids import coarsened, inside_on_grid_of, part_of
 from anatomykit.shape_prior.lattice import like, smoothed, whole
@@ -54,8 +53,7 @@ def test_blank_slabs_are_filled_and_a_whole_scan_is_left_alone(dimension, damage
 
 def variation_of(grey, mask, seed):
     pose = unturned_pose(mask)
-    scales = Scales(mask.spacing[::-1], (pose.size,) * 3)
-    example = Example(mask.with_voxels(grey), mask.with_voxels(mask.voxels.astype(np.float32)), pose, scales)
+    example = Example(mask.with_voxels(grey), mask.with_voxels(mask.voxels.astype(np.float32)), pose)
     return Variation(example, standard_noise(mask.ndim, np), np.random.default_rng(seed))
 
 
@@ -66,7 +64,7 @@ def test_a_bent_example_keeps_its_label_on_the_organ_and_its_pose_on_the_label(d
     # Shading is a share of the greys above the darkest, and never more than a few units.
     variations = [variation_of(100 * (ramp + 1000 * mask.voxels).astype(np.float32), mask, seed) for seed in range(8)]
     variation = min(variations, key=lambda each: each.pose.rotation[0, 0])
-    grey, shares = variation.on((mask.affine, mask.voxels.shape), -1)
+    grey, shares = variation.on((mask.affine, mask.voxels.shape))
     assert variation.pose.rotation[0, 0] < 0.96
     assert dice(shares > 0.5, mask.voxels) < 0.95
     assert_allclose(variation.pose.centre, unturned_pose(mask.with_voxels(shares)).centre, atol=0.3)
@@ -82,9 +80,9 @@ def test_a_variation_on_a_coarse_grid_is_the_average_of_that_on_the_fine_one(see
     image, mask = flattened(case.image), flattened(case.truth)
     variation = variation_of((image.voxels - 180) / image.voxels.std(), mask, seed)
     coarse = whole(mask, np.full(2, unturned_pose(mask).size / 12))
-    fine = variation.on((mask.affine, mask.voxels.shape), -1)
-    for direct, averaged in zip(variation.on((coarse.affine, coarse.voxels.shape), 0), fine, strict=True):
-        assert np.corrcoef(direct.ravel(), like(mask.with_voxels(averaged), coarse).ravel())[0, 1] > 0.97
+    fine = variation.on((mask.affine, mask.voxels.shape))
+    for direct, averaged in zip(variation.on((coarse.affine, coarse.voxels.shape)), fine, strict=True):
+        assert_allclose(direct, like(mask.with_voxels(averaged), coarse), atol=1e-4)
 
 
 def test_each_member_learns_from_its_own_rows_what_no_line_separates_and_skips_unknown_targets():

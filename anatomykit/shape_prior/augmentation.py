@@ -1,6 +1,6 @@
 """Other scans that a training scan might have been: bent, shaded, noisy, blotched and barred.
 
-A variation is drawn once, in the organ's own units, and then worked out only on the grids that the stages ask for.
+A variation is drawn once, in the organ's own units, and then worked out only where the stages ask for it.
 """
 
 from dataclasses import dataclass
@@ -14,8 +14,7 @@ from anatomykit.compute.sparse import sparse_matrix
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import rotations_by
 from anatomykit.geometry.vectors import unit
-from anatomykit.shape_prior.cascade import STAGES, Scales
-from anatomykit.shape_prior.lattice import Grid, along_axes, tents, whole
+from anatomykit.shape_prior.lattice import Grid, along_axes, corners_of, grid_around, regridded, tents
 from anatomykit.shape_prior.pose import Pose, unturned_pose
 
 Random = np.random.Generator
@@ -24,39 +23,28 @@ _BENT_SHARE, _DAMAGED_SHARE = 0.7, 0.3
 _BEND, _TURN, _SKEW = 0.1, 0.13, 0.06
 #: The warp and the shading are interpolated between this many random values along each axis, this many sizes apart.
 _KNOTS, _WARP_LENGTH, _SHADE_LENGTH = 9, 0.6, 0.7
-#: A stage reads a copy with voxels this share of its cell. Interpolating it blurs as much as averaging the scan would.
-_SOURCE_CELL = 0.6
+#: Samples to the organ's size, from which its pose under the warp is measured.
+_POSE_SAMPLES = 16
 _NOISE_SIDE = {2: 256, 3: 64}
 
 
-@dataclass(frozen=True, eq=False)
-class _Source:
-    """`columns` has a row for each place within the slices: its greys through them, and then its shares."""
-
-    grid: Image
-    columns: Array
-
-    @classmethod
-    def of(cls, grey: Image, truth: Image) -> "_Source":
-        xp, places = namespace(grey.voxels), grey.voxels.shape[-2] * grey.voxels.shape[-1]
-        columns = xp.ascontiguousarray(xp.stack([grey.voxels, truth.voxels]).reshape(-1, places).T)
-        return cls(grey.with_voxels(np.broadcast_to(0, grey.voxels.shape)), columns)
-
-
 class Example:
-    """The scan round an organ, and each voxel's share of the organ. The organ's grey is 0, and the scan's spread 1."""
+    """The scan round an organ, and each voxel's share of the organ. The organ's grey is 0, and the scan's spread 1.
 
-    def __init__(self, grey: Image, truth: Image, pose: Pose, scales: Scales) -> None:
+    `columns` has a row for each place within the slices: its greys through them, and then its shares.
+    """
+
+    def __init__(self, grey: Image, truth: Image, pose: Pose) -> None:
+        xp, places = namespace(grey.voxels), grey.voxels.shape[-2] * grey.voxels.shape[-1]
         self.pose, self.darkest = pose, float(grey.voxels.min())
-        self.sources = [_Source.of(grey, truth)]
-        for stage in reversed(range(STAGES - 1)):
-            step = _SOURCE_CELL * scales.cell(stage, pose.size)
-            if (is_finer := step > 1.2 * grey.spacing).any():
-                coarse = (whole(image, np.where(is_finer, step, grey.spacing)) for image in (grey, truth))
-                self.sources.insert(0, _Source.of(*coarse))
-            else:
-                self.sources.insert(0, self.sources[0])
-        self.grid = self.sources[-1].grid
+        self.grid = grey.with_voxels(np.broadcast_to(0, grey.voxels.shape))
+        self.columns = xp.ascontiguousarray(xp.stack([grey.voxels, truth.voxels]).reshape(-1, places).T)
+        self.middle, self.voxels_per_size = grey.to_index(pose.centre), pose.size / grey.spacing
+
+    def axes(self, indices: list[Array]) -> list[Array]:
+        """How many sizes the voxels along each axis lie from the organ's centre."""
+        triples = zip(indices, self.middle, self.voxels_per_size, strict=True)
+        return [(each - middle) / count for each, middle, count in triples]
 
 
 def jittered(pose: Pose, random: Random) -> Pose:
@@ -92,20 +80,24 @@ class Variation:
             self._slabs = [_Slab.drawn(dimension, example.darkest, random) for _ in range(random.integers(5))]
         self.pose = self._bent_pose() if is_bent else example.pose
 
-    def on(self, grid: Grid, stage: int, *, averaged: bool = True) -> tuple[Array, Array]:
-        """The greys and the organ's shares on a grid along the example's axes: means over its cells, or samples."""
-        source, own, (affine, shape) = self._example.sources[stage], self._example.grid, grid
-        placing, size, middle = (
-            np.linalg.solve(own.affine, affine),
-            self._example.pose.size,
-            own.to_index(self._example.pose.centre),
-        )
-        indices = [placing[axis, -1] + placing[axis, axis] * np.arange(side) for axis, side in enumerate(shape)]
-        nearest = [np.rint(each).astype(int) for each in indices]
-        spacing = own.spacing * (np.maximum(np.diag(placing)[:-1], 1) if averaged else 1)
-        triples = zip(indices if averaged else nearest, middle, own.spacing / size, strict=True)
-        axes = [(each - origin) * step for each, origin, step in triples]
-        grey, truth = self._bent(source, axes, spacing)
+    def on(self, grid: Grid) -> tuple[Array, Array]:
+        """The greys and the organ's shares on a grid along the example's axes.
+
+        They are made on the example's own voxels and then averaged, as a real scan is. Making them straight on a coarse
+        grid is quicker, but the classifiers then segment real scans worse.
+        """
+        own, wanted = self._example.grid, Image(np.broadcast_to(0, grid[1]), grid[0])
+        corners = wanted.to_world(corners_of(np.zeros(own.ndim), np.subtract(grid[1], 1)))
+        fine = grid_around(own, corners, float(np.max(wanted.spacing - own.spacing, initial=0)), own.spacing)
+        grey, shares = (regridded(Image(values, fine[0]), *grid).voxels for values in self.at(fine))
+        return grey, shares
+
+    def at(self, grid: Grid) -> tuple[Array, Array]:
+        """The same at the example's voxels nearest to the grid's."""
+        placing = np.linalg.solve(self._example.grid.affine, grid[0])
+        places = [placing[axis, -1] + placing[axis, axis] * np.arange(side) for axis, side in enumerate(grid[1])]
+        nearest = [np.rint(each).astype(int) for each in places]
+        axes, (grey, truth) = self._example.axes(nearest), self._bent(nearest)
         xp = namespace(grey)
         knots, weights = self._between(self._shade, axes, _SHADE_LENGTH)
         knots, *weights = upload_together([knots, *weights], xp)
@@ -114,28 +106,27 @@ class Variation:
         for blob in self._blobs:
             blob.add_to(grey, truth, axes)
         for slab in self._slabs:
-            slab.paint(grey, axes, (spacing - own.spacing) / size)
+            slab.paint(grey, axes)
         # A voxel has the same noise at every stage, as it will in a real scan.
         noise = self._noise
         for axis, read in enumerate(upload_together(list(map(np.add, nearest, self._noise_shift)), xp)):
             noise = noise.take(read % len(self._noise), axis)
-        grey += self._level * float(np.prod(own.spacing / spacing)) ** 0.5 * noise
+        grey += self._level * noise
         return grey, truth
 
     def _bent_pose(self) -> Pose:
-        source, pose = self._example.sources[0], self._example.pose
-        grid, spacing = source.grid, source.grid.spacing
-        pairs = zip(grid.voxels.shape, grid.to_index(pose.centre), spacing / pose.size, strict=True)
-        axes = [(np.arange(side) - middle) * step for side, middle, step in pairs]
-        plane = grid.affine[:-1, -3:-1] / spacing[-2:]
+        example, grid = self._example, self._example.grid
+        strides = np.maximum(example.voxels_per_size // _POSE_SAMPLES, 1).astype(int)
+        indices = [np.arange(0, side, stride) for side, stride in zip(grid.voxels.shape, strides, strict=True)]
+        shares = Image(self._bent(indices)[1], grid.affine @ np.diag([*strides, 1]))
+        plane = grid.affine[:-1, -3:-1] / grid.spacing[-2:]
         turn = np.eye(grid.ndim) + plane @ (self._turn - np.eye(2)) @ plane.T
-        return unturned_pose(grid.with_voxels(self._bent(source, axes, spacing)[1])).turned(turn @ pose.rotation)
+        return unturned_pose(shares).turned(turn @ example.pose.rotation)
 
-    def _bent(self, source: _Source, axes: list[Array], spacing: Array) -> Array:
+    def _bent(self, indices: list[Array]) -> Array:
         """One warp serves all the slices, which makes it cheap."""
-        xp, grid = namespace(source.columns), source.grid
-        sides, shape = grid.voxels.shape, [len(axis) for axis in axes]
-        voxels_per_size, middle = self._example.pose.size / grid.spacing, grid.to_index(self._example.pose.centre)
+        example, xp, axes = self._example, namespace(self._example.columns), self._example.axes(indices)
+        sides, voxels_per_size, middle = example.grid.voxels.shape, example.voxels_per_size, example.middle
         knots, (down, across) = self._between(self._warp, axes[-2:], _WARP_LENGTH)
         offsets = self._turn[0, :, None, None] * axes[-2][:, None] + self._turn[1, :, None, None] * axes[-1]
         places = (offsets + down @ knots @ across.T).reshape(2, -1) * voxels_per_size[-2:, None] + middle[-2:, None]
@@ -145,14 +136,11 @@ class Variation:
         weights = np.stack([first * second for first in low for second in high], axis=1)
         read = (corner[0] * sides[-1] + corner[1])[:, None] + [0, 1, sides[-1], sides[-1] + 1]
         rows, columns = upload_together([np.repeat(np.arange(len(read)), 4), read.ravel()], xp)
-        mixed = (
-            sparse_matrix(xp.asarray(weights.ravel()), rows, columns, (len(read), len(source.columns))) @ source.columns
-        )
-        slices = mixed.reshape(len(read), 2, -1).transpose(1, 2, 0)
-        if grid.ndim == 3:
-            some, weights = tents(axes[0] * voxels_per_size[0] + middle[0], sides[0], spacing[0] / grid.spacing[0])
-            slices = xp.asarray(weights) @ slices[:, some]
-        return xp.ascontiguousarray(slices).reshape(2, *shape)
+        mixing = sparse_matrix(xp.asarray(weights.ravel()), rows, columns, (len(read), len(example.columns)))
+        slices = (mixing @ example.columns).reshape(len(read), 2, -1).transpose(1, 2, 0)
+        if len(sides) == 3:
+            slices = slices[:, xp.asarray(indices[0].clip(0, sides[0] - 1))]
+        return xp.ascontiguousarray(slices).reshape(2, *map(len, indices))
 
     def _between(self, knots: Array, axes: list[Array], wavelength: float) -> tuple[Array, list[Array]]:
         """The knots that places along their last axes lie between, and the weights along each axis."""
@@ -200,12 +188,8 @@ class _Slab:
         grey = float(random.choice([0, 0, darkest, random.normal()]))
         return cls(normal, random.uniform(-1, 1), random.uniform(0.02, 0.11), grey)
 
-    def paint(self, grey: Array, axes: list[Array], blur: Array) -> None:
-        """`blur` is how wide, along each axis, the grid makes a sharp edge."""
-        xp, width = namespace(grey), float(np.linalg.norm(blur * self.normal)) + 1e-4
-        along = np.ix_(
-            *(axis.astype(np.float32) * slope for axis, slope in zip(axes, self.normal.tolist(), strict=True))
-        )
+    def paint(self, grey: Array, axes: list[Array]) -> None:
+        xp, pairs = namespace(grey), zip(axes, self.normal.tolist(), strict=True)
+        along = np.ix_(*(axis.astype(np.float32) * slope for axis, slope in pairs))
         across: Any = sum(upload_together(along, xp), -self.middle)
-        shares = xp.clip((self.half_width + width / 2 - abs(across)) / width, 0, min(2 * self.half_width / width, 1))
-        grey += shares * (self.grey - grey)
+        xp.copyto(grey, self.grey, where=abs(across) < self.half_width)

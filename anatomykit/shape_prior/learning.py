@@ -25,7 +25,7 @@ from anatomykit.shape_prior.prior import Prior
 _STAGE = "Learning the organ's look"
 #: All at an effort of 1. A view is one training scan, bent and spoilt in one way; they are counted by dimension.
 _FOLDS = 6
-_VIEWS = {2: 900, 3: 180}
+_VIEWS = {2: 1200, 3: 270}
 _ROWS = 320_000
 _STEPS = 600
 #: Fewer scans than this have less to teach, and get less work.
@@ -62,8 +62,8 @@ class _View:
         if self._patch is not None and stage > 1:
             levels = self._patch.levels
         else:
-            levels = levels_of(self._variation.on(level_probes(self._grid, opening.pose), -1, averaged=False)[0])
-        grey, shares = self._variation.on((opening.odds.affine, opening.odds.voxels.shape), stage)
+            levels = levels_of(self._variation.at(level_probes(self._grid, opening.pose))[0])
+        grey, shares = self._variation.on((opening.odds.affine, opening.odds.voxels.shape))
         patch = self._prior.cascade.patch(opening, grey, levels, stage)
         self._patch = patch if stage < STAGES - 1 else None
         return Features(patch), shares

@@ -110,4 +110,4 @@ def _example(prior: Prior, scan: Image, mask: Image, pose: Pose) -> tuple[Exampl
     shares = shares_on(grey, mask)
     level = (grey.voxels * shares).sum() / (shares.sum() + 1e-9)
     grey = grey.with_voxels((grey.voxels - level) / (grey.voxels.std() + 1e-20))
-    return Example(grey, grey.with_voxels(shares), pose, prior.scales), brightness(grey, shares > 0.5, pose.size)
+    return Example(grey, grey.with_voxels(shares), pose), brightness(grey, shares > 0.5, pose.size)
