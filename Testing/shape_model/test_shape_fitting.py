@@ -7,13 +7,18 @@ from numpy.testing import assert_allclose
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.errors import InputError
 from anatomykit.geometry.distances import mean_surface_distance
+from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import PolyMesh
 from anatomykit.geometry.vectors import apply_affine
 from anatomykit.phantoms.bones import probe
+from anatomykit.scene.decimation import decimated
+from anatomykit.shape_model.build import build_model
 from anatomykit.shape_model.fit import fit_model
-from anatomykit.shape_model.settings import FitSettings
+from anatomykit.shape_model.settings import BuildSettings, FitSettings
 from anatomykit.shape_model.specimen import Specimen
+from anatomykit.shape_model.training import prepare
 from support.femurs import LANDMARK_NAMES, built, femur, landmarks, mirrored, part, upright
+from support.shared import DATA, needs_shared_data
 
 
 def fit(points, labels=(), **settings):
@@ -217,3 +222,16 @@ def test_a_bone_that_is_twisted_more_than_any_in_the_model_is_recovered():
     turned = (x + 1j * y) * np.exp(1j * np.radians(45) * z / np.ptp(z))
     twisted = upright(20).moved(np.column_stack([turned.real, turned.imag, z]))
     assert error(fit(probe(twisted, 100, 0.5)), twisted) < 0.6
+
+
+@needs_shared_data
+def test_a_close_contest_between_poses_on_a_sacrum_is_settled_by_a_harder_search():
+    with np.load(DATA / "bones" / "sacra.npz") as data:
+        sacra = {at: Mesh(data[f"s{at:02}_vertices"].astype(float), data[f"s{at:02}_faces"]) for at in range(2, 13)}
+    training = prepare([sacra[at] for at in range(4, 11)], BuildSettings())
+    model = build_model(training, decimated(training.template(), 5000), (), BuildSettings()).model
+    errors = [
+        error(fit_model(model, Specimen(probe(sacra[person], 40, 0.5, seed)), FitSettings()), sacra[person])
+        for person, seed in ((2, 3), (3, 9), (11, 12), (12, 24))
+    ]
+    assert np.median(errors) < 2.4

@@ -21,8 +21,10 @@ _MOST_TRIALS, _HOPELESS = 8, 20
 _BEHIND = 12
 #: Added to the cost of the other side, so that a toss-up goes to the side that most training bones had.
 _OTHER_SIDE = 1.0
-#: A best trial that needs this much local change, or trusts so few points, may hide a better pose.
-_SUSPECT_NOVELTY, _SUSPECT_TRUST, _MORE_EFFORT = 1.5, 0.8, 4
+#: A best trial may hide a better pose if it needs this much local change, trusts so few points, or leads by so little.
+_SUSPECT_NOVELTY, _SUSPECT_TRUST, _SUSPECT_LEAD, _MORE_EFFORT = 1.5, 0.8, 6, 4
+#: Fewer points have close rivals by nature, and a harder search finds no truer pose.
+_TELLING_POINTS = 25
 #: Names are wrong if heeding them costs this much in the search, and this much more for each.
 _MISNAMED = (15, 3)
 
@@ -54,20 +56,27 @@ def weigh(fitter: Fitter, probing: Probing, sides: tuple[int, ...], progress: Pr
     )
     if is_misnamed:
         few, heeded = few.unnamed(), candidates
-    trials = _tried(fitter, few, heeded, _MOST_TRIALS)
-    best = trials[0].estimate
-    assert best.trust is not None
-    if (best.novelty[0] > _SUSPECT_NOVELTY) | (best.trust.mean() < _SUSPECT_TRUST):
+    trials = _distinct(_tried(fitter, few, heeded, _MOST_TRIALS), few.points)
+    if _may_hide_a_better_pose(trials):
         progress("Searching harder for the pose", 0.3)
         candidates = _candidates(fitter, few, sides, _MORE_EFFORT)
         trials += _tried(fitter, few, _heeding_names(fitter, few, sides, candidates), _MOST_TRIALS)
-    return Weighed(_distinct(sorted(trials, key=lambda trial: trial.cost), few.points), is_misnamed)
+        trials = _distinct(sorted(trials, key=lambda trial: trial.cost), few.points)
+    return Weighed(trials, is_misnamed)
 
 
 def quick_cost(fitter: Fitter, probing: Probing, sides: tuple[int, ...]) -> float:
     """About the cost of the best hypothesis, per point, whatever the points are called."""
     few = probing.first(TRIAL_POINTS).unnamed()
     return _tried(fitter, few, _candidates(fitter, few, sides), 2)[0].cost / len(few.points)
+
+
+def _may_hide_a_better_pose(trials: list[Hypothesis]) -> bool:
+    best, *others = trials
+    assert best.estimate.trust is not None
+    if others and len(best.estimate.trust) >= _TELLING_POINTS and others[0].cost < best.cost + _SUSPECT_LEAD:
+        return True
+    return bool((best.estimate.novelty[0] > _SUSPECT_NOVELTY) | (best.estimate.trust.mean() < _SUSPECT_TRUST))
 
 
 def _tried(fitter: Fitter, few: Probing, candidates: Candidates, most: int) -> list[Hypothesis]:
