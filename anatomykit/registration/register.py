@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import SILENT, Progress
-from anatomykit.compute.threads import map_on_cores, single_blas_thread
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.geometry.cloud import PointCloud
 from anatomykit.geometry.image import Image

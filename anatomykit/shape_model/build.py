@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.surface import SurfaceIndex
-from anatomykit.compute.threads import single_blas_thread
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.report import Report

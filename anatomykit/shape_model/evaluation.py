@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.progress import SILENT, Progress
-from anatomykit.compute.threads import single_blas_thread
 from anatomykit.report import Report
 from anatomykit.shape_model.kernels import batches
 from anatomykit.shape_model.model import ShapeSpace

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.blas import single_blas_thread
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.compute.surface import SurfaceIndex
-from anatomykit.compute.threads import single_blas_thread
 from anatomykit.errors import InputError
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import fit_rigid
