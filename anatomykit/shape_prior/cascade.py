@@ -159,12 +159,9 @@ class Verdict:
 
 
 def classified(features: Features, team: Team) -> Verdict:
-    """The last team is asked about every other voxel in doubt, and then about all that this leaves unclear.
-
-    The coarse ones are asked about each, since the thin gap to a like neighbour would otherwise be passed over.
-    """
+    """The team is asked about every other voxel in doubt, and then about all that this leaves unclear."""
     patch, xp = features.patch, namespace(features.in_doubt)
-    odds = _certain(patch.odds)
+    odds, steps = _certain(patch.odds), np.where(patch.grey.spacing < 1.5 * patch.cell, 2, 1).tolist()
 
     def answers_at(chosen: Array) -> Array:
         voxels = xp.flatnonzero(chosen)
@@ -174,10 +171,6 @@ def classified(features: Features, team: Team) -> Verdict:
         odds.ravel()[voxels] = answers[..., 0].mean(axis=0)
         return answers
 
-    if patch.is_coarse:
-        answers = answers_at(features.in_doubt)
-        return Verdict(Belief(patch.pose, patch.grey.with_voxels(odds)), answers, answers)
-    steps = np.where(patch.grey.spacing < 1.5 * patch.cell, 2, 1).tolist()
     sparse, chosen = tuple(slice(None, None, step) for step in steps), xp.zeros_like(features.in_doubt)
     chosen[sparse] = features.in_doubt[sparse]
     all_over = answers_at(chosen)

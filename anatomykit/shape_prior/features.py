@@ -48,10 +48,6 @@ class Patch:
     levels: tuple[Array, Array]
     mean_shape: Image | None
 
-    @property
-    def is_coarse(self) -> bool:
-        return self.mean_shape is not None
-
 
 class Features:
     """`in_doubt` marks the band round the contour, and `at` describes voxels of it, given by flat index."""

@@ -25,7 +25,7 @@ from anatomykit.shape_prior.prior import Prior
 _STAGE = "Learning the organ's look"
 #: All at an effort of 1. A view is one training scan, bent and spoilt in one way; they are counted by dimension.
 _FOLDS = 6
-_VIEWS = {2: 1200, 3: 270}
+_VIEWS = {2: 900, 3: 180}
 _ROWS = 320_000
 _STEPS = 600
 #: Fewer scans than this have less to teach, and get less work.
