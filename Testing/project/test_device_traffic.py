@@ -6,14 +6,14 @@ from benchmarks.speed.gpu import on_gpu, on_standin
 from support.device import real_gpu
 
 COUNTS = ("uploads", "downloads", "waits", "operations")
-#: About a quarter above the counts in docs/speed.md, since rounding can add an iteration.
+#: About a fifth above the small jobs' counts, since rounding can add an iteration.
 MOST = {
-    "build": (135, 85, 275, 32_500),
-    "fit": (30, 55, 120, 14_000),
-    "segment": (470, 100, 180, 4_500),
-    "clean": (7, 20, 110, 2_400),
-    "register": (190, 130, 190, 15_000),
-    "parts": (7, 65, 115, 760),
+    "build": (75, 40, 45, 9_000),
+    "fit": (25, 63, 80, 5_400),
+    "segment": (100, 72, 110, 1_650),
+    "clean": (6, 40, 108, 3_400),
+    "register": (165, 130, 130, 3_900),
+    "parts": (6, 86, 145, 1_400),
 }
 
 

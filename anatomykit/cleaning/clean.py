@@ -14,4 +14,4 @@ def clean(cloud: PointCloud, links: Array, settings: CleanSettings, progress: Pr
     examination = examine(cloud, links, settings, progress)
     with host_stage("deciding"):
         points, examination = download((cloud.points, examination))
-    return decide(points, examination, Guidance(), settings)
+        return decide(points, examination, Guidance(), settings)

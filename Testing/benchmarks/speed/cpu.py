@@ -37,9 +37,10 @@ def _peak_megabytes(usage):
 
 
 def medians(run, enough_seconds=3.0):
-    """The median of each figure, over five runs or as many as start within `enough_seconds`."""
+    """The median of each figure: of five runs, of three once `enough_seconds` are over, or of one that is very long."""
     started, runs = time.perf_counter(), [run()]
-    while len(runs) < 5 and time.perf_counter() - started < enough_seconds:
+    least = 3 if time.perf_counter() - started < 4 * enough_seconds else 1
+    while len(runs) < least or (len(runs) < 5 and time.perf_counter() - started < enough_seconds):
         runs.append(run())
     return {name: statistics.median(figures[name] for figures in runs) for name in runs[0]}
 

@@ -17,7 +17,7 @@ from benchmarks.speed.workloads import MOTION, peer, run_command
 from support import princeton
 from support.shared import DATA
 
-_ENOUGH_SECONDS = 0.5
+_ENOUGH_SECONDS = 0.25
 
 
 class Race(NamedTuple):
