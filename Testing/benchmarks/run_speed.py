@@ -9,7 +9,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(CHECKOUT / "Testing"), str(CHECKOUT)]
 
-JOBS = ("build", "fit", "evaluate", "train", "segment", "clean", "register", "parts")
+JOBS = ("build", "fit", "evaluate", "train", "segment", "clean", "clean-in-order", "register", "parts")
 
 
 def cpu_rows(options):

@@ -17,7 +17,8 @@ def largest_component(mask: Array) -> Array:
 
 def occupied_range(mask: Array) -> tuple[Array, Array]:
     """The first and last index, on the host, of the box round a mask's voxels, or of the whole grid if it has none."""
-    xp, voxels = namespace(mask), mask
+    xp = namespace(mask)
+    voxels: Any = mask
     occupied: list[Any] = []
     for _ in range(mask.ndim - 1):
         occupied.append(voxels.any(axis=tuple(range(1, voxels.ndim))))

@@ -191,9 +191,12 @@ class Clean(Workload):
 
     def write_inputs(self):
         scanned = scan.head_scan(self.amount, SEED)
-        cloud = PolyMesh(scanned.cloud.points.astype(np.float32), point_data={"RGB": scanned.cloud.colours})
-        write_polymesh(*self.inputs(), cloud)
-        np.save(self.folder / "truth.npy", scanned.is_outlier)
+        points, rows = scanned.cloud.points.astype(np.float32), self.order_of(scanned.cloud.points)
+        write_polymesh(*self.inputs(), PolyMesh(points[rows], point_data={"RGB": scanned.cloud.colours[rows]}))
+        np.save(self.folder / "truth.npy", scanned.is_outlier[rows])
+
+    def order_of(self, points):
+        return slice(None)  # The phantom is shuffled.
 
     def inputs(self):
         return [self.folder / "scan.ply"]
@@ -203,9 +206,16 @@ class Clean(Workload):
 
     def score(self, output):
         kept, given = (read_polymesh(path)[0].points for path in (output, *self.inputs()))
-        scored = slice(0, 200_000)  # The points are shuffled.
+        scored = slice(None, None, 1 + len(given) // 200_000)
         removed = NeighbourIndex(kept).nearest(given[scored], slack=10)[0] > 0
         return outlier_scores(removed, np.load(self.folder / "truth.npy")[scored])["outlier_f1"]
+
+
+class CleanInOrder(Clean):
+    def order_of(self, points):
+        """Line by line, as a scanner writes them."""
+        lines = np.argsort(np.argsort(points[:, 2])) // int(len(points) ** 0.5)
+        return np.lexsort([points[:, 0], lines])
 
 
 class Register(Workload):
@@ -257,3 +267,4 @@ def _is_manifold(mesh):
 
 
 WORKLOADS = {kind.__name__.lower(): kind for kind in (Build, Fit, Evaluate, Train, Segment, Clean, Register, Parts)}
+WORKLOADS["clean-in-order"] = CleanInOrder
