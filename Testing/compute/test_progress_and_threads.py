@@ -1,5 +1,7 @@
 import contextvars
 import re
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -62,3 +64,8 @@ def test_blas_is_held_to_one_thread_each_time_and_let_go_afterwards():
             with single_blas_thread():
                 assert counts() == {1}
             assert counts() == before
+
+
+def test_blas_can_be_held_before_scipy_is_imported():
+    script = "from anatomykit.compute.blas import single_blas_thread\nwith single_blas_thread(): print('held')"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "held\n"

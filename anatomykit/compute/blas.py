@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-import importlib.util
+import importlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +36,6 @@ def _thread_controls() -> list[tuple[Any, Any]]:
 
 def _openblas_files(package: str) -> list[Path]:
     """None where the wheel uses Apple's Accelerate."""
-    spec = importlib.util.find_spec(package)
-    folder = Path(str(spec and spec.origin)).parent
+    # SciPy 1.13's OpenBLAS finds the libraries that it needs only when SciPy loads it.
+    folder = Path(importlib.import_module(f"{package}.linalg").__path__[0]).parent
     return [path for libs in (folder.with_suffix(".libs"), folder / ".dylibs") for path in libs.glob("*openblas*")]
