@@ -9,23 +9,28 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(CHECKOUT / "Testing"), str(CHECKOUT)]
 
-JOBS = ("build", "fit", "evaluate", "train", "segment", "clean", "clean-in-order", "register", "parts")
-
 
 def cpu_rows(options):
-    from benchmarks.speed.cpu import measure
-
-    for job in options.jobs:
-        for size in options.sizes:
-            yield measure(job, size, options.inputs, with_peer=size in options.peer_sizes)
-
-
-def real_rows(options):
-    from benchmarks.speed.real import DATA, REAL_JOBS, measure
+    from benchmarks.speed.cpu import apart, measure
+    from support.shared import DATA
 
     if not DATA.is_dir():
         print(f"Skipped: the reference data is not at {DATA}.")
-    return (measure(job, options.inputs) for job in options.jobs if job in REAL_JOBS and DATA.is_dir())
+        return
+    for job in _chosen(apart(_cpu_jobs), options):
+        for size in options.sizes:
+            if row := measure(job, size, options.inputs, with_peer=size in options.peer_sizes):
+                yield row
+
+
+def _cpu_jobs():
+    from benchmarks.speed.workloads import WORKLOADS
+
+    return list(WORKLOADS)
+
+
+def _chosen(jobs, options):
+    return [job for job in jobs if job in (options.jobs or jobs)]
 
 
 def feature_rows(options):
@@ -44,14 +49,13 @@ def device_rows(function):
     def rows(options):
         from benchmarks.speed import gpu
 
-        return (getattr(gpu, function)(job) for job in options.jobs if job in gpu.DEVICE_JOBS)
+        return (getattr(gpu, function)(job) for job in _chosen(gpu.DEVICE_JOBS, options))
 
     return rows
 
 
 PARTS = {
     "cpu": cpu_rows,
-    "real": real_rows,
     "features": feature_rows,
     "mean-shift": mean_shift_rows,
     "stand-in": device_rows("on_standin"),
@@ -66,9 +70,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     without_gpu = [part for part in PARTS if part != "gpu"]
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=without_gpu, help="Default: all but gpu.")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--jobs", nargs="+", help="Such as build, clean or deformable. Default: all.")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--peer-sizes", nargs="*", choices=SIZES, default=SIZES[:2], help="None leaves the peers out.")
+    parser.add_argument("--peer-sizes", nargs="*", choices=SIZES, default=SIZES, help="None leaves the peers out.")
     parser.add_argument("--inputs", type=Path, help="Keep the generated inputs in this folder, for the next run.")
     parser.add_argument("--json", type=Path, help="Also write the figures to this file.")
     options = parser.parse_args()

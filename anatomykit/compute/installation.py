@@ -1,7 +1,6 @@
 """Whether the card, its driver and the installed CuPy suit each other, learnt without importing CuPy."""
 
 import functools
-import importlib.metadata
 import importlib.util
 import re
 from collections.abc import Mapping
@@ -47,7 +46,9 @@ def installation() -> Installation:
 
 
 def gpu_packages() -> dict[str, str]:
-    listed = (package.metadata for package in importlib.metadata.distributions())
+    from importlib import metadata  # It is slow to import, and a job on the CPU never comes here.
+
+    listed = (package.metadata for package in metadata.distributions())
     versions = {str(package["Name"]).lower().replace("_", "-"): package["Version"] for package in listed}
     return {name: versions[name] for name in sorted(versions) if name.startswith(_GPU_PACKAGES)}
 

@@ -42,5 +42,12 @@ def elastix(fixed: Path, moving: Path, output: Path) -> None:
     sitk.WriteTransform(transform, str(output))
 
 
+def ants_syn(fixed: Path, moving: Path, prefix: Path) -> None:
+    """ANTs' default SyN, with its affine stage. It writes both warps."""
+    import ants
+
+    ants.registration(ants.image_read(str(fixed)), ants.image_read(str(moving)), "SyN", outprefix=str(prefix))
+
+
 def _euler(dimension: int) -> sitk.Transform:
     return sitk.Euler2DTransform() if dimension == 2 else sitk.Euler3DTransform()

@@ -43,6 +43,9 @@ def elastix_atlases(labels, images, image, output, label=1):
     _write(votes / weights > 0.5, sitk.ReadImage(str(image)), output)
 
 
+elastix_atlases.warm_up = lambda labels, images, *others: elastix_atlases(labels[:1], images[:1], *others)
+
+
 def _standard(values):
     return (values - values.mean()) / values.std()
 

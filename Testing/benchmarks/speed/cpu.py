@@ -1,8 +1,9 @@
-"""The CPU part: each job's method, Logic, files and whole command, and its peer, each in a fresh process."""
+"""The CPU part: each job through its Logic, with its files and as a command, and its peer, each in a fresh process."""
 
+import inspect
 import multiprocessing
 import os
-import resource
+import pickle
 import statistics
 import subprocess
 import sys
@@ -10,16 +11,38 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
-from anatomykit.scene.workspace import Workspace
-from benchmarks.speed.workloads import WORKLOADS, run_command
+from benchmarks.speed import SIZES
+
+_ENOUGH_SECONDS = 1.0
 
 
 def measure(job, size, root, with_peer):
-    row = {"job": job, "size": size, **apart(_ours, job, size, root)}
-    if with_peer and WORKLOADS[job].peer_name:
+    """Each figure is the mean over the job's cases. None if the job has no input of that size."""
+    description, races, peer = apart(prepared, job, size, root)
+    if not races:
+        return None
+    row = {"job": job, "size": size, "input": description, **apart(_ours, job, size, root)}
+    row |= _means(lambda race: cold_command(*race), races)
+    if with_peer and peer:
         row |= apart(_theirs, job, size, root)
-    work = WORKLOADS[job](root, size)
-    return row | medians(lambda: cold_command(*work.words, *work.inputs(), "-o", work.folder / work.output))
+        row["ratio"] = row["peer_s"] / row["files_s"]
+    return row
+
+
+def prepared(job, size, root):
+    """The description, our commands and the peer. The files are written unless an earlier run left them."""
+    description, races, peer = _inputs(job, size, root)
+    return description, [race.ours for race in races], peer
+
+
+def _inputs(job, size, root):
+    from benchmarks.speed.workloads import WORKLOADS
+
+    record, workload = root / job / f"{size}.pickle", WORKLOADS[job]
+    if not record.exists():
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_bytes(pickle.dumps(workload.write(record.parent, SIZES.index(size))))
+    return *pickle.loads(record.read_bytes()), workload.peer
 
 
 def cold_command(*arguments):
@@ -29,20 +52,22 @@ def cold_command(*arguments):
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, command)
-    return {"command_s": time.perf_counter() - started, "peak_mb": _peak_megabytes(usage)}
+    peak = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+    return {"command_s": time.perf_counter() - started, "cpu_s": usage.ru_utime + usage.ru_stime, "peak_mb": peak}
 
 
-def _peak_megabytes(usage):
-    return usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
-
-
-def medians(run, enough_seconds=3.0):
-    """The median of each figure: of five runs, of three once `enough_seconds` are over, or of one that is very long."""
+def medians(run):
+    """The median of each figure: of five runs, of three once `_ENOUGH_SECONDS` are over, or of one that is long."""
     started, runs = time.perf_counter(), [run()]
-    least = 3 if time.perf_counter() - started < 4 * enough_seconds else 1
-    while len(runs) < least or (len(runs) < 5 and time.perf_counter() - started < enough_seconds):
+    least = 3 if time.perf_counter() - started < _ENOUGH_SECONDS else 1
+    while len(runs) < least or (len(runs) < 5 and time.perf_counter() - started < _ENOUGH_SECONDS):
         runs.append(run())
     return {name: statistics.median(figures[name] for figures in runs) for name in runs[0]}
+
+
+def _means(run, cases):
+    rows = [medians(lambda case=case: run(case)) for case in cases]
+    return {name: statistics.mean(row[name] for row in rows) for name in rows[0]}
 
 
 def apart(function, *arguments):
@@ -52,45 +77,52 @@ def apart(function, *arguments):
 
 
 def _ours(job, size, root):
-    small, work = (WORKLOADS[job](root, each).ready() for each in ("small", size))
-    _timed_command(small)  # Imports are no part of these times.
-    figures = {"input": work.describe(), **medians(lambda: _timed_command(work))}
-    return figures | ({"quality": work.score(work.folder / work.output)} if work.quality else {})
+    races = _inputs(job, size, root)[1]
+    _timed_command((_inputs(job, SIZES[0], root)[1] or races)[0])  # Imports are no part of these times.
+    return _means(_timed_command, races)
 
 
-def _timed_command(work):
-    """Seconds in the runner, in the Logic's verb around it, and in the command around that."""
-    seconds = dict.fromkeys(("method_s", "logic_s", "files_s"), 0.0)
+def _timed_command(race):
+    """Seconds in the Logic's verbs, and in the command around them."""
+    from anatomykit.scene.workspace import Workspace
+    from benchmarks.speed.races import run_command
+
+    seconds, open_calls = {"logic_s": 0.0, "files_s": 0.0}, []
 
     def timed(name, function):
         def call(*arguments, **keywords):
+            open_calls.append(name)
             started = time.perf_counter()
             answer = function(*arguments, **keywords)
-            seconds[name] += time.perf_counter() - started
+            open_calls.pop()
+            seconds[name] += (time.perf_counter() - started) * (name not in open_calls)
             return answer
 
         return call
 
     def timed_logic(workspace, logic_class, make=Workspace.logic):
         logic = make(workspace, logic_class)
-        logic.runner = timed("method_s", logic.runner)
-        setattr(logic, work.verb, timed("logic_s", getattr(logic, work.verb)))
+        for verb, _ in inspect.getmembers(logic_class, inspect.isfunction):
+            if not verb.startswith("_"):
+                setattr(logic, verb, timed("logic_s", getattr(logic, verb)))
         return logic
 
     with mock.patch.object(Workspace, "logic", timed_logic):
-        timed("files_s", run_command)(*work.words, *work.inputs(), "-o", work.folder / work.output)
+        timed("files_s", run_command)(*race.ours)
     return seconds
 
 
 def _theirs(job, size, root):
-    small, work = (WORKLOADS[job](root, each).ready() for each in ("small", size))
-    output = work.folder / f"peer-{work.output}"
+    from benchmarks.speed.races import peer_function
 
-    def run():
+    _, races, peer = _inputs(job, size, root)
+    function = peer_function(*peer)
+
+    def run(race):
         started = time.perf_counter()
-        work.run_peer(output)
+        function(*race.theirs)
         return {"peer_s": time.perf_counter() - started}
 
-    small.warm_up_peer(output)
-    figures = medians(run) | {"peer_peak_mb": _peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))}
-    return figures | {"peer_quality": work.score_peer(output)}
+    # The peer's imports are no part of its time either.
+    getattr(function, "warm_up", function)(*_inputs(job, SIZES[0], root)[1][0].theirs)
+    return _means(run, races)

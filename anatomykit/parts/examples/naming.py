@@ -1,7 +1,7 @@
 """Naming the modes: the one-to-one match with the examples' part centres that needs the least deformation."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from anatomykit.compute.arrays import Array
 from anatomykit.parts.examples import thresholds as tuned
@@ -28,7 +28,7 @@ def name_modes(modes: Array, mode_sizes: Array, centres: Array, sizes: Array) ->
     for moved in centres + draws * np.linspace(0, 1, _STARTS)[:, None, None]:
         for reach in tuned.CENTRE_NOISE * np.geomspace(4, 1.5, _ROUNDS):
             pairs = np.minimum(costs + ((modes[:, None] - moved) ** 2).sum(axis=2) / (2 * reach**2), 0)
-            rows, columns = linear_sum_assignment(pairs)
+            rows, columns = scipy.optimize.linear_sum_assignment(pairs)
             rows, columns = np.array([rows, columns])[:, pairs[rows, columns] < 0]
             gaps, covariance = modes[rows] - centres[columns], noisy[np.ix_(columns, columns)]
             weights = np.linalg.solve(covariance, gaps)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.graphs import connected_components
@@ -76,7 +76,7 @@ def match_shells(mesh: Mesh, shells: Array, template: Mesh, bones: Array) -> Arr
     xp, count, bone_count = namespace(shells), int(shells.max()) + 1, int(bones.max()) + 1
     if count == bone_count:
         ours, theirs = _centres_and_sizes(mesh, shells, count), _centres_and_sizes(template, bones, count)
-        return xp.asarray(linear_sum_assignment(length(ours[:, None] - theirs) ** 2)[1])[shells]
+        return xp.asarray(scipy.optimize.linear_sum_assignment(length(ours[:, None] - theirs) ** 2)[1])[shells]
     distances, near = NeighbourIndex(template.face_centres).nearest(mesh.face_centres, slack=0.2)
     nearest, areas = bones[near], sum_by(shells, mesh.face_areas, count)
     shares = sum_by(shells * bone_count + nearest, mesh.face_areas, count * bone_count).reshape(count, -1)

@@ -7,9 +7,8 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from anatomykit.compute.arrays import Array
+from anatomykit.compute.arrays import Array, ndimage_for
 from anatomykit.compute.groups import sum_by
 from anatomykit.geometry import topology
 from anatomykit.geometry.image import Image
@@ -76,6 +75,7 @@ def outer_fragments(mesh: Mesh) -> Mesh:
 
 def fill_cavities(mask: Image) -> Image:
     """The mask with its cavities filled, even those that leak through a gap of a voxel or two in the cortex."""
+    ndimage = ndimage_for(mask.voxels)
     box = tuple(
         slice(max(side.start - 3, 0), side.stop + 3) for side in ndimage.find_objects(mask.voxels.view("u1"))[0]
     )

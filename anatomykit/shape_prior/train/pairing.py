@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 from scipy.special import bdtrc, stdtrit
 
 from anatomykit.compute.arrays import Array, download, host_stage, namespace
@@ -52,7 +52,7 @@ def suspect_pairs(fits: Array) -> dict[int, int | None]:
     """
     if len(fits) < _FEWEST_CASES:
         return {}
-    best = linear_sum_assignment(fits, maximize=True)[1]
+    best = scipy.optimize.linear_sum_assignment(fits, maximize=True)[1]
     suspects = np.flatnonzero(_is_like_chance(fits, best) | _is_below_the_rest(fits, best)).tolist()
     return {at: int(best[at]) if at != best[at] == fits[at].argmax() else None for at in suspects}
 
@@ -66,7 +66,7 @@ def _is_like_chance(fits: Array, best: Array) -> Array:
     usual = usual + np.nanmean(chance - usual, axis=0)
     spread = np.sqrt(np.nansum((chance - usual) ** 2) / (count**2 - 3 * count + 1))
     scores = (fits - usual) / max(float(spread), 1e-6)
-    right = max(float(np.median(scores[linear_sum_assignment(scores, maximize=True)])), 0)
+    right = max(float(np.median(scores[scipy.optimize.linear_sum_assignment(scores, maximize=True)])), 0)
     return right * (np.diag(scores) - right / 2) < np.log(_FALSE_ALARMS / count)
 
 
