@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from anatomykit.compute.fields import linear_values
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
 from anatomykit.geometry.image import Image
 from support.device import gpu_variants, run_on, standin_gpu
-from support.device.nvrtc import argument_types
 
 
 def resampled(gpu, image, *grid):
-    return run_on(gpu, lambda image: image.resampled(*grid), image, interpret_kernels=True).voxels
+    return run_on(gpu, lambda image: image.resampled(*grid), image).voxels
 
 
 @gpu_variants
@@ -33,7 +33,7 @@ def test_values_are_scipys_inside_at_the_edge_and_beyond(gpu, shape, dtype, outs
         turned = voxels.T
         return interpolated(voxels, indices, order, outside), interpolated_grid(turned, matrix, shape, order, outside)
 
-    found = run_on(gpu, both_ways, voxels, indices, interpret_kernels=True)
+    found = run_on(gpu, both_ways, voxels, indices)
     for values, expected in zip(found, both_ways(voxels, indices), strict=True):
         assert_allclose(values, expected, rtol=1e-6, strict=True)
 
@@ -54,13 +54,20 @@ def test_labels_that_float32_cannot_hold_are_kept(gpu):
 
 
 def test_no_shape_rank_or_fill_value_needs_a_kernel_of_its_own():
-    with standin_gpu(interpret_kernels=True) as device:
+    with standin_gpu() as device:
         for shape, outside in [((2, 3), None), ((4, 2), 0), ((2, 2, 3), math.nan), ((3, 1, 2), 7.5)]:
             image = Image(device.xp.ones(shape, np.float32), np.eye(len(shape) + 1))
             image.resampled(image.affine, shape[::-1], outside=outside)
             image.sample(device.xp.zeros((5, len(shape))), outside=outside)
-    assert len(device.launches) == 8
-    assert len({(body, argument_types(arguments)) for body, arguments in device.launches}) == 1
+    assert len(device.kernels) == 1
+
+
+@gpu_variants
+@pytest.mark.parametrize("shape", [(4, 5), (1, 4, 3), (3, 4, 5)])
+def test_a_fields_channels_are_interpolated_together(gpu, shape):
+    random = np.random.default_rng(1)
+    field, indices = random.random((3, *shape), np.float32), np.float32(random.uniform(-2, 6, (len(shape), 7, 9)))
+    assert_allclose(run_on(gpu, linear_values, field, indices), linear_values(field, indices), atol=1e-6, strict=True)
 
 
 def test_resampling_allocates_only_its_result():

@@ -68,7 +68,7 @@ def test_the_command_describes_a_gpu_that_passes(capsys):
 
 
 def test_the_command_checks_again_a_gpu_that_was_trusted(capsys, monkeypatch):
-    monkeypatch.setitem(WHOLE_KERNELS, "_relax", lambda *_: None)
+    monkeypatch.setitem(WHOLE_KERNELS, "relax", lambda *_: None)
     with standin_gpu():
         assert main(["gpu"]) == 0
     assert "the GPU disagrees with the CPU on components and geodesics" in capsys.readouterr().out

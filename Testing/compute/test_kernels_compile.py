@@ -1,9 +1,10 @@
 """Each kernel is compiled for exactly the argument types that the primitives launch it with."""
 
-import ast
 import importlib
+import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,48 +13,57 @@ import numpy as np
 import pytest
 
 import anatomykit
-from anatomykit.compute.graphs import Graph
+from anatomykit.compute.fields import linear_values
+from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated_grid
 from anatomykit.compute.neighbours import NeighbourIndex
 from support.device import standin_gpu
-from support.device.nvrtc import argument_types, compile_together, cuda_source
+from support.device.nvrtc import compile_alone
 from support.shared import CHECKOUT
 
 
 def declared_kernels():
-    package = Path(anatomykit.__file__).parent
-    for path in package.rglob("*.py"):
-        source = path.read_text(encoding="utf-8")
-        for node in ast.walk(ast.parse(source)) if "rawkernel" in source else ():
-            decorators = [ast.unparse(decorator) for decorator in getattr(node, "decorator_list", ())]
-            if any("rawkernel" in decorator and "helper" not in decorator for decorator in decorators):
-                yield ".".join(path.relative_to(package.parent).with_suffix("").parts), node.name
+    sources = (path.read_text(encoding="utf-8") for path in Path(anatomykit.__file__).parent.rglob("*.py"))
+    return {name for source in sources for name in re.findall(r'= Kernel\(\s*"(\w+)"', source)}
 
 
-def launches(point_type, query_type):
-    with standin_gpu(interpret_kernels=True) as device:
+def launched_sources(point_type, query_type):
+    with standin_gpu() as device:
         xp = device.xp
         importlib.import_module("anatomykit.compute.gpu.neighbours")._GROUPED_FROM = 0
         points = xp.asarray(np.random.default_rng(0).random((20, 3)), dtype=point_type)
         NeighbourIndex(points).query(points.astype(query_type), 2)
-        graph = Graph(4, xp.arange(3), xp.arange(1, 4), xp.ones(3, dtype=query_type))
-        graph.distances(xp.arange(2))
-        graph.nearest_source(xp.arange(1))
+        connected_components(4, xp.arange(3), xp.arange(1, 4))
+        Graph(4, xp.arange(3), xp.arange(1, 4), xp.ones(3, dtype=query_type)).nearest_source(xp.arange(1))
+        linear_values(points[None].astype(np.float32), points[:2].astype(query_type))
         for kind in (point_type, "int16", "bool"):
             for order in (0, 1):
                 interpolated_grid(points.astype(kind), np.eye(2, 3), (2, 2), order, outside=0)
-    return {(body.__module__, body.__name__, argument_types(arguments)) for body, arguments in device.launches}
+    return device.kernels
 
 
 def test_every_kernel_compiles_in_single_double_and_mixed_precision():
-    variants = set()
-    for types in [("float32", "float32"), ("float64", "float64"), ("float32", "float64"), ("float64", "float32")]:
-        launched = launches(*types)
-        assert {launch[:2] for launch in launched} == set(declared_kernels())
-        variants |= launched
-    cubin = compile_together(cuda_source(*variant) for variant in variants)
-    for number, (_, name, _) in enumerate(variants):
-        assert f"variant{number}{len(name)}{name}".encode() in cubin  # Its mangled name.
+    sources = set()
+    for types in itertools.product(("float32", "float64"), repeat=2):
+        sources |= launched_sources(*types)
+    names = [re.search(r"__global__ void (\w+)", source)[1] for source in sources]
+    assert set(names) == declared_kernels()
+    for name, source in zip(names, sources, strict=True):
+        assert name.encode() in compile_alone(source)
+
+
+def test_a_kernel_that_leaves_its_array_or_is_given_a_strided_one_fails():
+    with standin_gpu() as device:
+        shift = importlib.import_module("anatomykit.compute.gpu.launch").Kernel(
+            "shift", "values step", "values[thread + step] = 1;"
+        )
+        values = device.xp.zeros(4)
+        shift(3, values, 1)
+        assert values.tolist() == [0, 1, 1, 1]
+        with pytest.raises(pytest.fail.Exception, match="beyond its array values"):
+            shift(3, values, 2)
+        with pytest.raises(ValueError, match="strides"):
+            shift(1, values[::2], 0)
 
 
 REPLAY = """

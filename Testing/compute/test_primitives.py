@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import NearestNeighbors
 
 from anatomykit.compute import groups
-from anatomykit.compute.boxes import run_of_rows, run_starts, tree_order
+from anatomykit.compute.boxes import run_of_rows, tree_order
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.sorting import ranks_of, stable_order
@@ -29,7 +29,7 @@ def test_neighbours_on_both_sides_are_those_of_brute_force(random, size, dimensi
 
     for distances, indices in (
         search(points, queries),
-        run_on(standin_gpu, search, points, queries, interpret_kernels=True),
+        run_on(standin_gpu, search, points, queries, run_threads=True),
     ):
         assert_allclose(distances, expected[0], atol=1e-7)
         assert_array_equal(indices, expected[1])
@@ -41,7 +41,7 @@ def test_a_plane_parts_the_halves_of_each_run_of_a_tree(random, size):
     order = tree_order(points, 4)
     assert sorted(order) == list(range(size))
     for level in range(1, 5):
-        starts = run_starts(np, size, level)
+        starts = np.arange((1 << level) + 1) * size >> level
         assert_array_equal(run_of_rows(np, size, level), np.repeat(np.arange(1 << level), np.diff(starts)))
         runs = np.split(points[order], starts[1:-1])
         assert all((low.max(axis=0) <= high.min(axis=0)).any() for low, high in zip(runs[::2], runs[1::2], strict=True))
@@ -67,7 +67,7 @@ def test_graphs_on_both_sides_agree_with_floyd_and_warshall(edges, precision, li
     least = expected[2:4].min(axis=0)
     least[least > limit] = np.inf
     arguments = (*np.array(edges, int).reshape(-1, 3).T, np.arange(8))
-    for found in (measure(*arguments), run_on(standin_gpu, measure, *arguments, interpret_kernels=True)):
+    for found in (measure(*arguments), run_on(standin_gpu, measure, *arguments, run_threads=True)):
         (count, labels), distances, (nearest, sources) = found
         assert (count, list(labels)) == (len(lowest_nodes), list(expected_labels))
         assert_array_equal(distances, expected)

@@ -18,8 +18,8 @@ from anatomykit.errors import Cancelled, InputError
 from anatomykit.report import Report
 from anatomykit.settings import JobSettings
 from support.device import gpu_variants, limits, standin_gpu
+from support.device.kernels import RawKernel
 from support.device.machine import standin_machine
-from support.device.whole_kernels import WHOLE_KERNELS
 
 
 def device_used(device):
@@ -33,7 +33,7 @@ def test_a_sound_gpu_passes(gpu):
 
 
 def test_the_kernels_own_bodies_pass():
-    with standin_gpu(interpret_kernels=True) as device:
+    with standin_gpu(run_threads=True) as device:
         assert comparisons.disagreements(device.xp, SILENT) == []
 
 
@@ -54,19 +54,27 @@ def round_atomic_minima(xp, patch):
     patch.setattr(groups, "min_by", min_by)
 
 
+def spoil_threads(patch, spoil):
+    """Before each run of the linear interpolation, `spoil` gets its indices and its fill value."""
+
+    def run_threads(kernel, count, block, values, exact=RawKernel.run_threads):
+        if kernel.name == "linear_values":
+            spoil(values[6], values[-2])
+        exact(kernel, count, block, values)
+
+    patch.setattr(RawKernel, "run_threads", run_threads)
+
+
 def round_indices(xp, patch):
-    exact = WHOLE_KERNELS["_linear"]
-    patch.setitem(WHOLE_KERNELS, "_linear", lambda n, volume, at, *rest: exact(n, volume, np.float32(at), *rest))
+    spoil_threads(patch, lambda places, _: np.copyto(places, np.float32(places)))
 
 
 def refuse_nan(xp, patch):
-    def linear(*arguments):
-        if np.isnan(arguments[-2]):
+    def refuse(_, fill):
+        if np.isnan(fill):
             raise RuntimeError("invalid type conversion\nout = (Y)nan;")
-        exact(*arguments)
 
-    exact = WHOLE_KERNELS["_linear"]
-    patch.setitem(WHOLE_KERNELS, "_linear", linear)
+    spoil_threads(patch, refuse)
 
 
 def multiply_with_ten_bits(xp, patch):

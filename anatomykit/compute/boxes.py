@@ -12,11 +12,6 @@ from anatomykit.compute.fusion import fused
 _MOST_SAMPLES = 16
 
 
-def run_starts(xp: Any, point_count: int, level: int) -> Array:
-    """Where the points of each node of a level start, and where the last node's end."""
-    return (xp.arange((1 << level) + 1) * point_count) >> level
-
-
 def run_of_rows(xp: Any, point_count: int, level: int) -> Array:
     """Which run of a level each sorted point is in."""
     return _run_of(xp.arange(1, point_count + 1), point_count, level)
@@ -27,9 +22,9 @@ def _run_of(xp: Any, rows_from_one: Array, point_count: int, level: int) -> Arra
     return ((rows_from_one << level) - 1) // point_count
 
 
-def spread_rows(xp: Any, point_count: int, level: int, most: int) -> Array:
-    """Up to `most` rows spread over each run of a level, (rows, runs): all its rows, if the run is no longer."""
-    rows = min(most, (point_count >> level) + 1)
+def _spread_rows(xp: Any, point_count: int, level: int) -> Array:
+    """A few rows spread over each run of a level, (rows, runs): all its rows, if the run is no longer."""
+    rows = min(_MOST_SAMPLES, (point_count >> level) + 1)
     numbers = xp.arange(max(rows, 1 << level))
     return _spread(numbers[: 1 << level], numbers[:rows, None], point_count, level, rows)
 
@@ -52,7 +47,7 @@ def tree_order(points: Array, depth: int) -> Array:
     # A sort also parts the levels below it, along the same axis. On a GPU, fewer launches are worth the flatter boxes.
     for level in range(0, depth, 2 if on_device(points) else 1):
         # A sample is cheaper than the run's whole box, and is seldom stretched by an outlier.
-        sample = points[order[spread_rows(xp, count, level, _MOST_SAMPLES)]]
+        sample = points[order[_spread_rows(xp, count, level)]]
         widest = (sample.max(axis=0) - sample.min(axis=0)).argmax(axis=1)
         runs = run_of_rows(xp, count, level)
         order = order[xp.argsort(runs * count + ranks[widest[runs], order])]

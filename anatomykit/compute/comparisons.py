@@ -10,6 +10,7 @@ from numpy.random import Generator
 from anatomykit.compute import groups
 from anatomykit.compute.arrays import Array, download, fft_for, host_stage, ndimage_for
 from anatomykit.compute.dense import whitener
+from anatomykit.compute.fields import linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -75,10 +76,10 @@ def _statistics(xp: Any, random: Generator) -> list[Array]:
 
 
 def _neighbours(xp: Any, random: Generator) -> list[Array]:
-    """A tight cluster with duplicates, inside a wide one."""
+    """A tight cluster with duplicates, inside a wide one; and enough points for every launch of a deep tree."""
     points = random.random((400, 3), dtype=np.float32) * np.repeat(np.array([1, 0.02], np.float32), 200)[:, None]
-    cloud = xp.asarray(np.vstack([points, points[:20]]))
-    return [NeighbourIndex(cloud).query(cloud, 5)[0]]
+    cloud, many = xp.asarray(np.vstack([points, points[:20]])), xp.asarray(random.random((40_000, 3), np.float32))
+    return [NeighbourIndex(cloud).query(cloud, 5)[0], NeighbourIndex(many[:5000]).nearest(many)[0]]
 
 
 def _closest_points(xp: Any, random: Generator) -> list[Array]:
@@ -91,7 +92,10 @@ def _graphs(xp: Any, random: Generator) -> list[Array]:
     """With loops, lone nodes and edges of no length."""
     first, second = xp.asarray(random.integers(0, 200, (2, 220)))
     lengths = xp.asarray(random.random(220) * (random.random(220) > 0.2))
-    return [connected_components(200, first, second)[1], Graph(200, first, second, lengths).distances(first[:3])]
+    # So many threads hang on the same few roots that a lost update would show.
+    crowded = connected_components(50_000, *xp.asarray(random.integers(0, 50_000, (2, 40_000))))[1]
+    distances = Graph(200, first, second, lengths).distances(first[:3])
+    return [connected_components(200, first, second)[1], crowded, distances]
 
 
 def _dense_algebra(xp: Any, random: Generator) -> list[Array]:
@@ -125,7 +129,8 @@ def _interpolation(xp: Any, random: Generator) -> list[Array]:
     matrix = np.array([[0.4, 0.01, 0, -0.3], [0.02, 0.7, 0, 0.1], [0, 0.03, 0.37, 19_995.123]])
     halfway = xp.asarray(np.array([[0, 1], [1, 2], [19_000.4999, 19_000.5001]]))
     grids = [interpolated_grid(voxels, matrix, (4, 4, 14), outside=outside) for outside in (None, math.nan)]
-    return [*grids, interpolated(voxels, halfway, order=0)]
+    field = linear_values(voxels[..., :5], xp.asarray(random.uniform(-1, 5, (2, 50)).astype(np.float32)))
+    return [*grids, interpolated(voxels, halfway, order=0), field]
 
 
 def _filters(xp: Any, random: Generator) -> list[Array]:

@@ -5,9 +5,8 @@ import math
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace, on_device
+from anatomykit.compute.arrays import Array, on_device
 from anatomykit.compute.gathering import gathered
-from anatomykit.compute.interpolation import interpolated
 from anatomykit.compute.threads import map_on_cores
 
 #: Points whose corners fit the processor's cache.
@@ -18,7 +17,9 @@ def linear_values(channels: Array, indices: Array) -> Array:
     """Float32 `channels`, (c, *shape), at `indices`, (d, ...), as (c, ...). Beyond the grid they are the edge's."""
     places = indices.reshape(len(indices), -1)
     if on_device(channels):
-        values = namespace(channels).stack([interpolated(channel, places) for channel in channels])
+        from anatomykit.compute.gpu.interpolation import at_indices
+
+        values = at_indices(channels, places, 1, None)
     else:
         channels, values = np.ascontiguousarray(channels), np.empty((len(channels), places.shape[1]), np.float32)
         blocks = (slice(start, start + _BLOCK) for start in range(0, places.shape[1], _BLOCK))

@@ -14,29 +14,12 @@ from anatomykit.compute.sorting import stable_order
 
 def connected_components(node_count: int, first: Array, second: Array) -> tuple[int, Array]:
     """The number of components and each node's, numbered in the order of their lowest nodes."""
-    if not on_device(first):
-        edges = sparse.csr_array((np.ones(len(first)), (first, second)), (node_count, node_count))
-        return csgraph.connected_components(edges, directed=False)
-    # Each node hangs on its lowest neighbour, and the trees that this makes are the nodes of a far smaller graph.
-    xp = namespace(first)
-    nodes = xp.arange(node_count, dtype=xp.int32)  # CuPy 14.0 has no atomic minimum for int64.
-    parents = nodes.copy()
-    xp.minimum.at(parents, xp.maximum(first, second), xp.minimum(first, second).astype(xp.int32, copy=False))
-    is_root = parents == nodes
-    tree_count, trees = int(xp.count_nonzero(is_root)), xp.cumsum(is_root, dtype=xp.int32).take(roots_of(parents)) - 1
-    first, second = trees.take(first), trees.take(second)
-    bridges = xp.flatnonzero(first != second)
-    if len(bridges) == 0:
-        return tree_count, trees
-    count, labels = connected_components(tree_count, first.take(bridges), second.take(bridges))
-    return count, labels.take(trees)
+    if on_device(first):
+        from anatomykit.compute.gpu import graphs
 
-
-def roots_of(parents: Array) -> Array:
-    """The root of each node of a forest, by pointer jumping. Asking a GPU if it is done costs more than jumping on."""
-    for _ in range(len(parents).bit_length()):
-        parents = parents.take(parents)
-    return parents
+        return graphs.components(node_count, first, second)
+    edges = sparse.csr_array((np.ones(len(first)), (first, second)), (node_count, node_count))
+    return csgraph.connected_components(edges, directed=False)
 
 
 class Graph:

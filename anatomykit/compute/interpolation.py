@@ -14,7 +14,7 @@ def interpolated(voxels: Array, indices: Array, order: int = 1, outside: float |
     if on_device(voxels):
         from anatomykit.compute.gpu import interpolation
 
-        return interpolation.at_indices(voxels, indices, order, outside)
+        return interpolation.at_indices(voxels[None], indices.astype(np.float64, copy=False), order, outside)[0]
     return ndimage_for(voxels).map_coordinates(voxels, indices, **_options(voxels, order, outside))
 
 

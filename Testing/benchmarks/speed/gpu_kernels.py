@@ -75,7 +75,7 @@ def _real(cupy, routine):
     kind, function = routine
     if kind == "fused":
         return sys.modules["anatomykit.compute.fusion"]._kernel(function, cupy)
-    return pkgutil.resolve_name(f"{function.__module__}:{function.__name__}")[1, 1]
+    return lambda *arguments: cupy.RawKernel(*function)((1,), (32,), arguments)
 
 
 def _arrays(cupy, value):

@@ -64,7 +64,9 @@ def regridded(image, sides, interpolator=sitk.sitkLinear):
     steps = image.GetSize() / sides
     origin = image.TransformContinuousIndexToPhysicalPoint((steps - 1) / 2)
     grid = origin, steps * image.GetSpacing(), image.GetDirection()
-    return sitk.Resample(image, sides.tolist(), sitk.Transform(), interpolator, *grid, useNearestNeighborExtrapolator=True)
+    return sitk.Resample(
+        image, sides.tolist(), sitk.Transform(), interpolator, *grid, useNearestNeighborExtrapolator=True
+    )
 
 
 def voxel_count(images):

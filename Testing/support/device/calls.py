@@ -9,7 +9,7 @@ import pytest
 from support.device import limits
 from support.device.answers import as_cupy_computes, flushed
 from support.device.array import DeviceArray, host_index, operand, to_device
-from support.device.ledger import current
+from support.device.ledger import current, leaves
 
 
 def strict_function(module, name, real, twin):
@@ -47,7 +47,7 @@ def strict_upload(name, real):
 
     def call(values, *arguments, **keywords):
         signature.bind(values, *arguments, **keywords)
-        places = {isinstance(leaf, DeviceArray) for leaf in _leaves(values)}
+        places = {isinstance(leaf, DeviceArray) for leaf in leaves(values)}
         if len(places) > 1:
             raise TypeError(f"cupy.{name} takes no list that mixes device arrays and host values")
         result = getattr(np, name)(to_host(values), *arguments, **keywords)
@@ -113,28 +113,20 @@ def _is_view(result, source):
     return isinstance(result, np.ndarray) and isinstance(source, np.ndarray) and np.may_share_memory(result, source)
 
 
-def _leaves(value):
-    if isinstance(value, tuple | list | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(part)
-    else:
-        yield value
-
-
 def _check_placement(title, name, given):
     for position, (parameter, value) in enumerate(given.items()):
-        leaves = list(_leaves(value))
+        parts = list(leaves(value))
         if position == 0 and name not in limits.CREATORS:
-            arrays = leaves if name in limits.JOINERS else [value]
+            arrays = parts if name in limits.JOINERS else [value]
             if not all(isinstance(array, DeviceArray) for array in arrays):
                 raise TypeError(f"{title} takes a device array for {parameter}, not a host {type(value).__name__}")
         elif parameter in limits.HOST_PARAMETERS and (name != "linspace" or parameter == "num"):
-            if any(isinstance(leaf, DeviceArray) for leaf in leaves):
+            if any(isinstance(leaf, DeviceArray) for leaf in parts):
                 raise TypeError(f"{title} takes host numbers for {parameter}, not a device array")
         elif parameter not in ("structure", "footprint"):
             is_list = isinstance(value, list) or (isinstance(value, tuple) and parameter not in ("operands", "xi"))
             wants_array = parameter in limits.ARRAY_PARAMETERS and not (parameter == "bins" and name != "histogram")
-            if (is_list and wants_array) or any(isinstance(leaf, np.ndarray) for leaf in leaves):
+            if (is_list and wants_array) or any(isinstance(leaf, np.ndarray) for leaf in parts):
                 raise TypeError(f"{title} takes a device array for {parameter}, not a host {type(value).__name__}")
 
 

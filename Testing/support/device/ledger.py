@@ -1,6 +1,7 @@
 """What crossed between host and device, and the rule on downloads."""
 
 import weakref
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,14 @@ class Layout:
     strides: tuple
 
 
+def leaves(value):
+    if isinstance(value, tuple | list | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from leaves(part)
+    else:
+        yield value
+
+
 def layouts(value, array_type):
     if isinstance(value, array_type):
         return Layout(value.dtype, value.shape, value.strides)
@@ -31,14 +40,14 @@ def layouts(value, array_type):
 
 @dataclass
 class Device:
-    """The counts of one `with` block. `launches` holds each interpreted kernel with its arguments, and
-    `fused` the C++ of each fused formula. Set `calls` to a dictionary to collect each distinct call.
+    """The counts of one `with` block. `kernels` and `fused` hold the C++ of our kernels and of each fused formula,
+    and `accesses` how often each kernel used each array. Set `calls` to a dictionary to collect each distinct call.
     """
 
     xp: object
     host_stages: frozenset = frozenset()
     small: int = 0
-    interprets_kernels: bool = False
+    runs_threads: bool = False
     machine: object = None
     uploads: int = 0
     uploaded_bytes: int = 0
@@ -46,12 +55,16 @@ class Device:
     downloaded_bytes: int = 0
     waits: int = 0
     operations: int = 0
+    touched_bytes: int = 0
+    multiplications: int = 0
     live_bytes: int = 0
     peak_bytes: int = 0
     entered_stages: set = field(default_factory=set)
-    launches: list = field(default_factory=list, repr=False)
+    kernels: set = field(default_factory=set, repr=False)
+    accesses: Counter = field(default_factory=Counter, repr=False)
     fused: set = field(default_factory=set, repr=False)
     calls: dict | None = field(default=None, repr=False)
+    _noted: int = 0
     _held: set = field(default_factory=set, repr=False)
 
     def __enter__(self):
@@ -75,7 +88,16 @@ class Device:
         self.live_bytes -= size
 
     def note_call(self, routine, arguments, keywords=None, result=None):
-        """`routine` is a name for `pkgutil.resolve_name`, or a kind and a Python function. Returns the result."""
+        """`routine` is a name for `pkgutil.resolve_name`, or a kind and what is run. Returns the result."""
+        arrays = [each._host for each in leaves((arguments, result)) if isinstance(each, self.xp.ndarray)]
+        if str(routine).endswith(("matmul", "matmul__")):
+            self.multiplications += arrays[-1].size * arrays[0].shape[-1]
+        # A look-up reads no more of its table than it returns.
+        if str(routine).endswith(("take", "getitem", "setitem")):
+            arrays = arrays[1:] * 2
+        if self.operations > self._noted:
+            self.touched_bytes += sum(array.nbytes for array in arrays)
+        self._noted = self.operations
         if self.calls is not None:
             call = routine, *layouts((arguments, keywords or {}, result), self.xp.ndarray)
             self.calls[repr(call)] = call

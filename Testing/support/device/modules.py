@@ -33,7 +33,7 @@ _ACCELERATOR_CALLS = ("get_reduction_accelerators", "set_reduction_accelerators"
 def standin_modules():
     """The modules by name. Skips the test where CuPy is not installed."""
     real = pytest.importorskip("cupy", reason="the stand-in device reads CuPy's signatures, and CuPy is not installed")
-    modules = {name: _module(name) for name in (*_TWIN_OF, "cupyx", "cupyx.scipy", "cupyx.jit")}
+    modules = {name: _module(name) for name in (*_TWIN_OF, "cupyx", "cupyx.scipy")}
     for name, twin in _TWIN_OF.items():
         lookup = functools.partial(
             _offered, modules[name], importlib.import_module(name), importlib.import_module(twin)
@@ -43,10 +43,10 @@ def standin_modules():
         if "." in name:
             parent, _, child = name.rpartition(".")
             setattr(modules[parent], child, module)
-    vars(modules["cupyx.jit"]).update(rawkernel=kernels.rawkernel, grid=kernels.grid)
     vars(modules["cupy"]).update(
         {name: strict_upload(name, getattr(real, name)) for name in ("array", "asarray", "asanyarray")},
         ndarray=DeviceArray,
+        RawKernel=kernels.RawKernel,
         asnumpy=lambda values: values.get() if isinstance(values, DeviceArray) else np.asarray(values),
         matmul=StrictUfunc(np.matmul),
         fuse=strict_fuse(real),

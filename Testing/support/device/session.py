@@ -18,10 +18,10 @@ _SWAPPED = ("cupy.", "cupyx.", "anatomykit.compute.gpu.")
 
 
 @contextlib.contextmanager
-def standin_gpu(host_stages=(), small=256, interpret_kernels=False, trusted=True, cache=None):
+def standin_gpu(host_stages=(), small=256, run_threads=False, trusted=True, cache=None):
     modules = standin_modules()
     with (
-        Device(modules["cupy"], frozenset(host_stages), small, interpret_kernels) as device,
+        Device(modules["cupy"], frozenset(host_stages), small, run_threads) as device,
         _in_place_of_cupy(modules),
         standin_machine(cache) as device.machine,
         pytest.MonkeyPatch.context() as patch,

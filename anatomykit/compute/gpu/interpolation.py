@@ -1,7 +1,7 @@
-"""Nearest and linear interpolation, one thread for each value. Nothing is allocated but the result.
+"""Nearest and linear interpolation, one thread for each place.
 
 CuPy's own rounds indices to float32, copies an integer image to float32, and compiles again for each output shape and
-fill value. Here an image of fewer axes is one of a single slice, so a kernel depends only on the voxels' type.
+fill value. Here an image of fewer axes is one of a single slice, so a kernel depends only on the types.
 """
 
 import math
@@ -9,33 +9,34 @@ from typing import Any
 
 import cupy
 import numpy as np
-from cupyx import jit
 
 from anatomykit.compute.arrays import Array
-from anatomykit.compute.gpu.launch import launch, rawkernel, rawkernel_helper
+from anatomykit.compute.gpu.launch import Kernel
 
 
-def at_indices(voxels: Array, indices: Array, order: int, outside: float | None) -> Array:
-    places = cupy.ascontiguousarray(indices, dtype=cupy.float64)
-    return _values(voxels, places, indices.shape[1], 0, 0, order, outside)
+def at_indices(channels: Array, indices: Array, order: int, outside: float | None) -> Array:
+    """The values, (c, n), of `channels`, (c, *shape). The arithmetic has the precision of the `indices`, (d, n)."""
+    return _values(channels, cupy.ascontiguousarray(indices), indices.shape[1], 0, 0, order, outside)
 
 
 def on_grid(voxels: Array, matrix: Array, shape: tuple[int, ...], order: int, outside: float | None) -> Array:
     places = cupy.asarray(np.hstack([np.zeros((len(shape), 3 - len(shape))), matrix]), order="C")
     *_, rows, columns = 1, *map(int, shape)
-    return _values(voxels, places, math.prod(map(int, shape)), rows, columns, order, outside).reshape(shape)
+    return _values(voxels[None], places, math.prod(map(int, shape)), rows, columns, order, outside).reshape(shape)
 
 
 def _values(
-    voxels: Array, places: Array, count: int, rows: int, columns: int, order: int, outside: float | None
+    channels: Array, places: Array, count: int, rows: int, columns: int, order: int, outside: float | None
 ) -> Array:
     """`places` is a matrix if the grid has `columns`, and otherwise the indices themselves."""
-    kernel, kind = ((_nearest, voxels.dtype), (_linear, cupy.float32))[order]
-    values = cupy.empty(count, dtype=kind)
-    volume = voxels.reshape((1,) * (3 - voxels.ndim) + voxels.shape)
-    fill = np.float64(outside or 0) if order else _saturated(outside or 0, voxels.dtype)
-    launch(kernel, count, volume, places, rows, columns, outside is not None, fill, values)
-    return values
+    # Half precision is no C++ type.
+    volume = cupy.ascontiguousarray(channels, np.float32 if channels.dtype == np.float16 else None)
+    values = cupy.empty((len(volume), count), dtype=np.float32 if order else volume.dtype)
+    sides = (1, 1, *volume.shape[1:])[-3:]
+    fill = places.dtype.type(outside or 0) if order else _saturated(outside or 0, volume.dtype)
+    layout = len(volume), *sides, places, len(places), rows, columns
+    (_nearest, _linear)[order](count, volume, *layout, outside is not None, fill, values)
+    return values if order else values.astype(channels.dtype, copy=False)
 
 
 def _saturated(fill: float, kind: np.dtype[Any]) -> Any:
@@ -45,82 +46,60 @@ def _saturated(fill: float, kind: np.dtype[Any]) -> Any:
     return kind.type(fill)
 
 
-@rawkernel_helper
-def _index(thread: int, axis: int, side: int, places: Array, rows: int, columns: int, has_fill: bool) -> Any:
-    """The thread's index along an axis, brought near enough to the image to fit an integer. NaN goes before it."""
-    index = np.float64(0)
-    row = axis + len(places) - 3
-    if row < 0:
-        return index
-    if columns > 0:
-        line = thread // columns
-        index = places[row, 3] + places[row, 0] * (line // rows) + places[row, 1] * (line % rows)
-        index += places[row, 2] * (thread % columns)
-    else:
-        index = places[row, thread]
-    margin = 2 * int(has_fill)
-    if index > side - 1 + margin:
-        return np.float64(side - 1 + margin)
-    if index >= -margin:
-        return index
-    return np.float64(-margin)
+_PARAMETERS = "volume channels depth height width places rank rows columns has_fill fill values"
+#: The thread's index along each axis, brought near enough to the image to fit an integer. NaN goes before it.
+_FIND_PLACE = """
+    const long long sides[3] = {depth, height, width}, size = depth * height * width;
+    places_t at[3] = {0, 0, 0};
+    for (int axis = 0; axis < 3; axis++) {
+        const long long row = axis + rank - 3;
+        if (row < 0) continue;
+        places_t index;
+        if (columns) {
+            const long long line = thread / columns;
+            index = places[4 * row + 3] + places[4 * row] * (line / rows) + places[4 * row + 1] * (line % rows);
+            index += places[4 * row + 2] * (thread % columns);
+        } else {
+            index = places[row * count + thread];
+        }
+        const places_t first = -2 * has_fill, last = sides[axis] - 1 + 2 * has_fill;
+        at[axis] = index > last ? last : index >= first ? index : first;
+    }
+    auto voxel_at = [&](int z, int y, int x) -> long long {
+        const bool is_inside = z >= 0 && y >= 0 && x >= 0 && z < depth && y < height && x < width;
+        return is_inside ? (z * height + y) * width + x : -1;
+    };
+"""
 
+_nearest = Kernel(
+    "nearest_values",
+    _PARAMETERS,
+    _FIND_PLACE
+    + """
+    const long long voxel = voxel_at(floor(at[0] + 0.5), floor(at[1] + 0.5), floor(at[2] + 0.5));
+    for (long long channel = 0; channel < channels; channel++)
+        values[channel * count + thread] = voxel < 0 ? fill : volume[channel * size + voxel];
+    """,
+)
 
-@rawkernel_helper
-def _floor(index: Any) -> Any:
-    whole = np.int32(index)
-    if whole > index:
-        return whole - 1
-    return whole
-
-
-@rawkernel_helper
-def _weight(index: Any, corner: int) -> Any:
-    if corner > index:
-        return index - (corner - 1)
-    return (corner + 1) - index
-
-
-@rawkernel_helper
-def _is_inside(volume: Array, z: int, y: int, x: int) -> bool:
-    return z >= 0 and y >= 0 and x >= 0 and z < len(volume) and y < len(volume[0]) and x < len(volume[0][0])
-
-
-@rawkernel
-def _nearest(
-    count: int, volume: Array, places: Array, rows: int, columns: int, has_fill: bool, fill: Any, values: Array
-) -> None:
-    thread = np.int32(jit.grid(1))
-    if thread >= count:
-        return
-    z = _floor(_index(thread, 0, len(volume), places, rows, columns, has_fill) + 0.5)
-    y = _floor(_index(thread, 1, len(volume[0]), places, rows, columns, has_fill) + 0.5)
-    x = _floor(_index(thread, 2, len(volume[0][0]), places, rows, columns, has_fill) + 0.5)
-    if _is_inside(volume, z, y, x):
-        values[thread] = volume[z, y, x]
-    else:
-        values[thread] = fill
-
-
-@rawkernel
-def _linear(
-    count: int, volume: Array, places: Array, rows: int, columns: int, has_fill: bool, fill: Any, values: Array
-) -> None:
-    thread = np.int32(jit.grid(1))
-    if thread >= count:
-        return
-    z = _index(thread, 0, len(volume), places, rows, columns, has_fill)
-    y = _index(thread, 1, len(volume[0]), places, rows, columns, has_fill)
-    x = _index(thread, 2, len(volume[0][0]), places, rows, columns, has_fill)
-    total = np.float64(0)
-    # A corner of no weight counts too, so that NaN spreads as it does in SciPy.
-    for corner in range(1 << len(places)):
-        k = _floor(z) + np.int32(corner >> 2)
-        j = _floor(y) + np.int32((corner >> 1) & 1)
-        i = _floor(x) + np.int32(corner & 1)
-        weight = _weight(z, k) * _weight(y, j) * _weight(x, i)
-        if _is_inside(volume, k, j, i):
-            total += weight * np.float64(volume[k, j, i])
-        elif has_fill:
-            total += weight * fill
-    values[thread] = np.float32(total)
+_linear = Kernel(
+    "linear_values",
+    _PARAMETERS,
+    _FIND_PLACE
+    + """
+    const int z = floor(at[0]), y = floor(at[1]), x = floor(at[2]);
+    for (long long channel = 0; channel < channels; channel++) {
+        places_t total = 0;
+        // A corner of no weight counts too, so that NaN spreads as it does in SciPy.
+        for (int corner = 0; corner < 1 << rank; corner++) {
+            const int k = corner >> 2, j = corner >> 1 & 1, i = corner & 1;
+            const places_t weight =
+                (k ? at[0] - z : z + 1 - at[0]) * (j ? at[1] - y : y + 1 - at[1]) * (i ? at[2] - x : x + 1 - at[2]);
+            const long long voxel = voxel_at(z + k, y + j, x + i);
+            if (voxel >= 0) total += weight * volume[channel * size + voxel];
+            else if (has_fill) total += weight * fill;
+        }
+        values[channel * count + thread] = total;
+    }
+    """,
+)

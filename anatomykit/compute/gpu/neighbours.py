@@ -1,137 +1,180 @@
-"""Nearest neighbours in a tree of boxes, searched by one thread per query. A gap is a squared distance."""
+"""Nearest neighbours in a tree of boxes, searched by one thread per query. A gap is a squared distance.
 
-from typing import Any
+The tree is laid out as in `compute/boxes.py`.
+"""
 
 import cupy
-from cupyx import jit
 
 from anatomykit.compute.arrays import Array
-from anatomykit.compute.boxes import node_boxes, run_starts, spread_rows, tree_order
-from anatomykit.compute.gpu.launch import launch, rawkernel, rawkernel_helper
+from anatomykit.compute.gpu.launch import Kernel
 
 _LEAF_SIZE = 16
+#: A sort also parts the level below its own, along the same axis. The fewer launches are worth the flatter boxes.
+_LEVELS_PER_SORT = 2
+#: The thread of the highest box in a launch reads two to this power of the boxes below.
+_LEVELS_PER_LAUNCH = 7
 #: From this many queries on they are searched leaf by leaf, so that neighbouring threads take the same branches.
 _GROUPED_FROM = 1 << 15
 
 
 class BoxTree:
     def __init__(self, points: Array) -> None:
-        points = points.astype(cupy.result_type(points.dtype, cupy.float32), copy=False)
-        depth = ((len(points) - 1) // _LEAF_SIZE).bit_length()
-        self._order = tree_order(points, depth)
-        self._points = points[self._order]
-        self._leaf_starts = run_starts(cupy, len(points), depth).astype(cupy.int32)
-        leaves = self._points[spread_rows(cupy, len(points), depth, _LEAF_SIZE)]
-        self._boxes = node_boxes(leaves.min(axis=0), leaves.max(axis=0))
+        if len(points) == 0:
+            raise ValueError("a tree needs at least one point")
+        points = cupy.ascontiguousarray(points, dtype=cupy.result_type(points.dtype, cupy.float32))
+        (count, dimension), depth = points.shape, ((len(points) - 1) // _LEAF_SIZE).bit_length()
+        order, keys = cupy.arange(count), cupy.empty(count)
+        for level in range(0, depth, _LEVELS_PER_SORT):
+            _sort_keys(count, points, dimension, order, level, keys)
+            order = order.take(cupy.argsort(keys))
+        self._order, self._points, self._depth = order, points.take(order, axis=0), depth
+        self._boxes = cupy.empty((2 << depth, 2, dimension), dtype=points.dtype)
+        _leaf_boxes(1 << depth, self._points, count, dimension, depth, self._boxes)
+        for known in range(depth, 0, -_LEVELS_PER_LAUNCH):
+            highest = max(known - _LEVELS_PER_LAUNCH, 0)
+            _upper_boxes((1 << known) - (1 << highest), highest, known, dimension, self._boxes)
 
     def query(self, queries: Array, count: int, slack: float) -> tuple[Array, Array]:
         """Distances and indices, (n, count), nearest first."""
         real = cupy.result_type(self._points.dtype, queries.dtype)
         queries = cupy.ascontiguousarray(queries, dtype=real)
-        squared = cupy.full((len(queries), count), cupy.inf, dtype=real)
-        found = cupy.zeros((len(queries), count), dtype=cupy.int32)
-        tree = self._points, self._leaf_starts, self._boxes
-        stretch = real.type((1 + slack) ** 2)
-        launch(_search, len(queries), self._schedule(queries), queries, *tree, stretch, squared, found)
-        return cupy.sqrt(squared, out=squared), self._order[found]
-
-    def _schedule(self, queries: Array) -> Array:
-        if len(queries) < _GROUPED_FROM:
-            return cupy.arange(len(queries))
-        leaves = cupy.empty(len(queries), dtype=cupy.int32)
-        launch(_descend, len(queries), queries, self._boxes, leaves)
-        return cupy.argsort(leaves)
+        distances, found = (cupy.empty((len(queries), count), dtype=kind) for kind in (real, cupy.int64))
+        tree, schedule = (self._boxes, self._depth), cupy.empty(0, dtype=cupy.int64)
+        if len(queries) >= _GROUPED_FROM:
+            leaves = cupy.empty(len(queries), dtype=cupy.int32)
+            _descend(len(queries), queries, queries.shape[1], *tree, leaves)
+            schedule = cupy.argsort(leaves)
+        asked = queries, queries.shape[1], schedule, len(schedule) > 0, count, real.type((1 + slack) ** 2)
+        _search(len(queries), *asked, self._points, len(self._points), self._order, *tree, distances, found)
+        return distances, found
 
 
-@rawkernel_helper
-def _point_gap(query: Array, point: Array) -> Any:
-    total = query[0] * 0  # Zero, in the query's precision.
-    for axis in range(len(query)):
-        gap = point[axis] - query[axis]
-        total += gap * gap
-    return total
+_sort_keys = Kernel(
+    "sort_keys",
+    "points dimension order level keys",
+    """
+    const long long run = (((thread + 1) << level) - 1) / count;
+    const long long start = run * count >> level, length = ((run + 1) * count >> level) - start;
+    // A sample is cheaper than the run's whole box, and is seldom stretched by an outlier.
+    double widest = -1, place = 0;
+    for (int axis = 0; axis < dimension; axis++) {
+        points_t low = points[order[start] * dimension + axis], high = low;
+        for (int sample = 1; sample < 16; sample++) {
+            const points_t value = points[order[start + length * sample / 16] * dimension + axis];
+            low = value < low ? value : low;
+            high = value > high ? value : high;
+        }
+        if (high - low > widest) {
+            widest = high - low;
+            place = points[order[thread] * dimension + axis] - 0.5 * low - 0.5 * high;
+        }
+    }
+    // The fraction rises with the place at any scale, so one sort orders every run along its own axis.
+    keys[thread] = run + (place == 0 ? 0 : 0.4 * place / (fabs(place) + widest));
+    """,
+)
 
+_leaf_boxes = Kernel(
+    "leaf_boxes",
+    "points point_count dimension depth boxes",
+    """
+    const long long start = thread * point_count >> depth, stop = (thread + 1) * point_count >> depth;
+    for (int axis = 0; axis < dimension; axis++) {
+        points_t low = points[start * dimension + axis], high = low;
+        for (long long row = start + 1; row < stop; row++) {
+            const points_t value = points[row * dimension + axis];
+            low = value < low ? value : low;
+            high = value > high ? value : high;
+        }
+        boxes[2 * (count + thread) * dimension + axis] = low;
+        boxes[(2 * (count + thread) + 1) * dimension + axis] = high;
+    }
+    """,
+)
 
-@rawkernel_helper
-def _box_gap(query: Array, boxes: Array, node: int) -> Any:
-    total = query[0] * 0
-    for axis in range(len(query)):
-        gap = boxes[node, 0, axis] - query[axis]
-        if gap < 0:
-            gap = query[axis] - boxes[node, 1, axis]
-        if gap > 0:
-            total += gap * gap
-    return total
+_upper_boxes = Kernel(
+    "upper_boxes",
+    "highest known dimension boxes",
+    """
+    const long long node = (1LL << highest) + thread;
+    long long start = node, stop = node + 1;
+    while (start < 1LL << known) start *= 2, stop *= 2;
+    for (int axis = 0; axis < dimension; axis++) {
+        boxes_t low = boxes[2 * start * dimension + axis], high = low;
+        for (long long corner = 2 * start + 1; corner < 2 * stop; corner++) {
+            const boxes_t value = boxes[corner * dimension + axis];
+            low = value < low ? value : low;
+            high = value > high ? value : high;
+        }
+        boxes[2 * node * dimension + axis] = low;
+        boxes[(2 * node + 1) * dimension + axis] = high;
+    }
+    """,
+)
 
+#: For the query in row `asked`.
+_BOX_GAPS = """
+    auto box_gap = [&](long long node) {
+        queries_t total = 0;
+        for (int axis = 0; axis < dimension; axis++) {
+            const queries_t along = queries[asked * dimension + axis];
+            queries_t gap = boxes[2 * node * dimension + axis] - along;
+            if (gap < 0) gap = along - boxes[(2 * node + 1) * dimension + axis];
+            if (gap > 0) total += gap * gap;
+        }
+        return total;
+    };
+    auto nearer_child = [&](long long node) { return 2 * node + (box_gap(2 * node + 1) < box_gap(2 * node)); };
+    const long long first_leaf = 1LL << depth;
+"""
 
-@rawkernel_helper
-def _nearer_child(query: Array, boxes: Array, node: int) -> int:
-    if _box_gap(query, boxes, 2 * node + 1) < _box_gap(query, boxes, 2 * node):
-        return 2 * node + 1
-    return 2 * node
+_descend = Kernel(
+    "descend",
+    "queries dimension boxes depth leaves",
+    "const long long asked = thread;"
+    + _BOX_GAPS
+    + """
+    long long node = 1;
+    while (node < first_leaf) node = nearer_child(node);
+    leaves[thread] = node;
+    """,
+)
 
-
-@rawkernel_helper
-def _insert(squared: Array, found: Array, gap: Any, row: int) -> None:
-    place = len(squared) - 1
-    while place > 0:
-        if squared[place - 1] <= gap:
-            break
-        squared[place] = squared[place - 1]
-        found[place] = found[place - 1]
-        place -= 1
-    squared[place] = gap
-    found[place] = row
-
-
-@rawkernel
-def _descend(count: int, queries: Array, boxes: Array, leaves: Array) -> None:
-    thread = jit.grid(1)
-    if thread >= count:
-        return
-    node = 1
-    while 2 * node < len(boxes):
-        node = _nearer_child(queries[thread], boxes, node)
-    leaves[thread] = node
-
-
-@rawkernel
-def _search(
-    count: int,
-    schedule: Array,
-    queries: Array,
-    points: Array,
-    leaf_starts: Array,
-    boxes: Array,
-    stretch: Any,
-    all_squared: Array,
-    all_found: Array,
-) -> None:
-    thread = jit.grid(1)
-    if thread >= count:
-        return
-    query = queries[schedule[thread]]
-    squared = all_squared[schedule[thread]]
-    found = all_found[schedule[thread]]
-    first_leaf = len(leaf_starts) - 1
-    worst = squared[0]
-    node = 1
-    # In place of a stack: one bit for each level above, set while the farther child there is still to be visited.
-    pending = 0
-    while node > 0:
-        if stretch * _box_gap(query, boxes, node) < worst:
-            if node < first_leaf:
-                node = _nearer_child(query, boxes, node)
-                pending = 2 * pending + 1
-                continue
-            for row in range(leaf_starts[node - first_leaf], leaf_starts[node - first_leaf + 1]):
-                gap = _point_gap(query, points[row])
-                if gap < worst:
-                    _insert(squared, found, gap, row)
-                    worst = squared[len(squared) - 1]
-        while node > 0 and (pending & 1) == 0:
-            node >>= 1
-            pending >>= 1
-        if node > 0:
-            node ^= 1
-            pending ^= 1
+_search = Kernel(
+    "search",
+    "queries dimension schedule is_scheduled wanted stretch points point_count order boxes depth distances found",
+    "const long long asked = is_scheduled ? schedule[thread] : thread, first = asked * wanted;"
+    + _BOX_GAPS
+    + """
+    queries_t worst = __int_as_float(0x7f800000);  // Infinity.
+    for (long long place = first; place < first + wanted; place++) distances[place] = worst, found[place] = 0;
+    // In place of a stack: one bit for each level above, set while the farther child there is still to be visited.
+    long long node = 1, pending = 0;
+    while (node > 0) {
+        if (stretch * box_gap(node) < worst) {
+            if (node < first_leaf) {
+                node = nearer_child(node);
+                pending = 2 * pending + 1;
+                continue;
+            }
+            const long long leaf = node - first_leaf, stop = (leaf + 1) * point_count >> depth;
+            for (long long row = leaf * point_count >> depth; row < stop; row++) {
+                queries_t gap = 0;
+                for (int axis = 0; axis < dimension; axis++) {
+                    const queries_t along = points[row * dimension + axis] - queries[asked * dimension + axis];
+                    gap += along * along;
+                }
+                if (!(gap < worst)) continue;
+                long long place = first + wanted - 1;
+                for (; place > first && distances[place - 1] > gap; place--)
+                    distances[place] = distances[place - 1], found[place] = found[place - 1];
+                distances[place] = gap, found[place] = order[row];
+                worst = distances[first + wanted - 1];
+            }
+        }
+        while (node > 0 && !(pending & 1)) node >>= 1, pending >>= 1;
+        if (node > 0) node ^= 1, pending ^= 1;
+    }
+    for (long long place = first; place < first + wanted; place++) distances[place] = sqrt(distances[place]);
+    """,
+)

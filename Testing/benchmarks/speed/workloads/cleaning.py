@@ -13,7 +13,12 @@ from support import scans
 from support.shared import DATA
 
 _HEAD = DATA / "point-clouds" / "head_mesh.npz"
-_REAL = "point-clouds/pond_unlabelled", "point-clouds/dino_real", "scan-errors/photo_temple_0", "scan-errors/stereo_art_ncc"
+_REAL = (
+    "point-clouds/pond_unlabelled",
+    "point-clouds/dino_real",
+    "scan-errors/photo_temple_0",
+    "scan-errors/stereo_art_ncc",
+)
 
 
 def _real_clouds():

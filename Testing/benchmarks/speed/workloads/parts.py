@@ -39,7 +39,9 @@ def split_labels(folder, size):
     mask = sitk.ReadImage(_ANATOMY / "touching_hip_z001.nrrd") > 0
     margins = [side // 2 for side in mask.GetSize()]
     soft = sitk.SmoothingRecursiveGaussian(sitk.ConstantPad(mask, margins, margins) * 200, mask.GetSpacing()[0] / 2)
-    labels = regridded(sitk.Cast(soft + 1, sitk.sitkUInt8), ((160, 160, 225), (256, 256, 360), (512, 512, 900))[size]) > 100
+    labels = (
+        regridded(sitk.Cast(soft + 1, sitk.sitkUInt8), ((160, 160, 225), (256, 256, 360), (512, 512, 900))[size]) > 100
+    )
     race = Race(("parts", written(folder / f"{size}.nrrd", labels), "-o", folder / "parts.nrrd"))
     return voxel_count([labels]), [race]
 
@@ -48,7 +50,9 @@ def _arch(path, folder, is_refined=False):
     case = anatomy_cases.read_case(path)
     if is_refined:
         return written(folder / f"{case.name}-refined.ply", _refined(case.mesh))
-    return written(folder / f"{case.name}.vtp", dataclasses.replace(PolyMesh.of_mesh(case.mesh), face_data={"Label": case.truth}))
+    return written(
+        folder / f"{case.name}.vtp", dataclasses.replace(PolyMesh.of_mesh(case.mesh), face_data={"Label": case.truth})
+    )
 
 
 def _learning(folder, count):

@@ -15,7 +15,9 @@ _LARGEST_MOTION = 15, 10
 
 
 def _paths(folder, name, pair):
-    return [written(folder / f"{name}-{role}.nrrd", image) for role, image in zip(("fixed", "moving"), pair, strict=True)]
+    return [
+        written(folder / f"{name}-{role}.nrrd", image) for role, image in zip(("fixed", "moving"), pair, strict=True)
+    ]
 
 
 def _moved(fixed, moving, random):
@@ -28,7 +30,8 @@ def rigid(folder, size):
     pairs = [*(map(shared, pair) for pair in names), (shared("rire_t1"), head_ct("rire_t1", random))]
     pairs = [[rescaled(image, _FACTORS[size]) for image in _moved(*pair, random)] for pair in pairs]
     files = [_paths(folder, f"{size}-{number}", pair) for number, pair in enumerate(pairs)]
-    return voxel_count(sum(pairs, [])), [Race(("register", *paths, "-o", output), (*paths, output)) for paths in files]
+    races = [Race(("register", *paths, "-o", output), (*paths, output)) for paths in files]
+    return voxel_count([image for pair in pairs for image in pair]), races
 
 
 def whole_cts(folder, size):
