@@ -119,7 +119,8 @@ class KMeansRegistrationLogic(ScriptedLoadableModuleLogic, JobLogic):
         if node_of(fixed) is node_of(moving):
             raise InputError("it is both the fixed and the moving node; choose two", name_of(node_of(fixed)))
         voxels = sum(subject.content.voxels.size for subject in subjects if isinstance(subject.content, Image))
-        result = self.compute(register_pair, subjects, chosen, job="register", size=voxels)
+        job = "deformable" if chosen.model == "deformable" else "register"
+        result = self.compute(register_pair, subjects, chosen, job=job, size=voxels)
         repeat = {"fixed": fixed, "moving": moving, "fixedMask": fixedMask, "movingMask": movingMask, **settings}
         earlier, stage = node_of(moving).GetParentTransformNode(), result.deformation or np.linalg.inv(result.matrix)
         with all_or_nothing(scene_of(moving, fixed)):

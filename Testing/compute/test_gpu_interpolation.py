@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from anatomykit.compute.fields import linear_values
+from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
 from anatomykit.geometry.image import Image
 from support.device import gpu_variants, run_on, standin_gpu
@@ -68,6 +68,16 @@ def test_a_fields_channels_are_interpolated_together(gpu, shape):
     random = np.random.default_rng(1)
     field, indices = random.random((3, *shape), np.float32), np.float32(random.uniform(-2, 6, (len(shape), 7, 9)))
     assert_allclose(run_on(gpu, linear_values, field, indices), linear_values(field, indices), atol=1e-6, strict=True)
+
+
+@gpu_variants
+@pytest.mark.parametrize("shape", [(5, 2), (5, 4, 3)])
+@pytest.mark.parametrize("rows", [slice(0, 5), slice(0, 1), slice(2, 4), slice(3, 5)])
+def test_a_slabs_changes_are_twice_numpys_gradient(gpu, shape, rows):
+    voxels = np.random.default_rng(2).random(shape, np.float32)
+    expected = 2 * np.array(np.gradient(voxels))[:, rows]
+    for found in central_changes(voxels, rows), run_on(gpu, central_changes, voxels, rows):
+        assert_allclose(found, expected, atol=1e-6, strict=True)
 
 
 def test_resampling_allocates_only_its_result():

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import anatomykit
-from anatomykit.compute.fields import linear_values
+from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated_grid
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -36,6 +36,7 @@ def launched_sources(point_type, query_type):
         connected_components(4, xp.arange(3), xp.arange(1, 4))
         Graph(4, xp.arange(3), xp.arange(1, 4), xp.ones(3, dtype=query_type)).nearest_source(xp.arange(1))
         linear_values(points[None].astype(np.float32), points[:2].astype(query_type))
+        central_changes(points.astype(np.float32), slice(0, 2))
         for kind in (point_type, "int16", "bool"):
             for order in (0, 1):
                 interpolated_grid(points.astype(kind), np.eye(2, 3), (2, 2), order, outside=0)

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -42,6 +43,20 @@ def test_cancelling_in_a_worker_reaches_the_caller(four_cores):
 
     with pytest.raises(Cancelled):
         map_on_cores(cancel, range(9), like=None)
+
+
+def test_every_core_works_at_once_and_the_first_items_error_is_raised_after_all_have_stopped(four_cores):
+    together, ended = threading.Barrier(4, timeout=30), []
+
+    def fail(item):
+        together.wait()
+        time.sleep(0.05 * (item < 2))
+        ended.append(item)
+        raise IndexError(item)
+
+    with pytest.raises(IndexError, match="0"):
+        map_on_cores(fail, range(9), like=None)
+    assert sorted(ended) == [0, 1, 2, 3]
 
 
 def test_work_on_a_gpu_stays_in_the_calling_thread(four_cores):

@@ -43,7 +43,9 @@ def refine(fixed, moving, settings, progress):
 
 @gpu_variants
 @pytest.mark.parametrize("pair", [volumes, masked_slices, label_maps, surfaces])
-def test_a_warp_on_the_gpu_agrees_with_the_cpu(gpu, pair):
+def test_a_warp_on_the_gpu_agrees_with_the_cpu(gpu, pair, monkeypatch):
+    # With slack each device's tree finds other neighbours, and these few points can slide round their ellipsoid.
+    monkeypatch.setattr("anatomykit.registration.deformable.surfaces._SLACK", 0)
     expected = run_method(refine, pair(), RegistrationSettings(model="deformable", device="cpu"))
     with gpu(host_stages={"thumbnails"} if pair in (volumes, masked_slices) else set()):
         found = run_method(refine, pair(), RegistrationSettings(model="deformable", device="gpu"))

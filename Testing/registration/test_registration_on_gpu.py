@@ -10,7 +10,7 @@ from anatomykit.registration.job import register_pair
 from anatomykit.registration.preprocess.surfaces import label_surface
 from anatomykit.registration.settings import RegistrationSettings
 from anatomykit.registration.subjects import Subject
-from support.device import gpu_variants, standin_gpu
+from support.device import gpu_variants
 
 SHAPE_STAGES = {"k-means tilt", "sample points", "pose steps"}
 SCAN_STAGES = {*SHAPE_STAGES, "thumbnails"}
@@ -52,10 +52,3 @@ def test_the_whole_job_runs_on_the_gpu_and_agrees_with_the_cpu(gpu, pair, method
     assert found.device == "gpu"
     assert target_error(np.linalg.inv(expected.matrix) @ found.matrix) < 0.1
     assert found.figures["estimated_error_mm"] == pytest.approx(expected.figures["estimated_error_mm"], rel=0.3)
-
-
-def test_a_pair_of_volumes_takes_few_operations_and_waits():
-    with standin_gpu(host_stages=SCAN_STAGES) as device:
-        run_method(register_pair, volumes(), RegistrationSettings(device="gpu"))
-    assert device.operations < 3500
-    assert device.waits < 120

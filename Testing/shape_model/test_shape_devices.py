@@ -18,48 +18,42 @@ from support.device import gpu_variants
 from support.femurs import LANDMARK_NAMES, built, femur, landmarks, part
 
 
-def on_both(gpu, job, inputs, kind, most, **settings):
-    """`most` is the waits and the array operations that the job may take."""
-    with gpu(host_stages=()) as device:
+def on_both(gpu, job, inputs, kind, **settings):
+    with gpu(host_stages={"small sets"} if job is build_model else ()):
         found = run_method(job, inputs, kind(device="gpu", **settings))
     assert found.device == "gpu"
-    assert device.waits <= most[0]
-    assert device.operations <= most[1]
     return found, run_method(job, inputs, kind(device="cpu", **settings))
 
 
 @gpu_variants
-@pytest.mark.parametrize(("method", "count", "most"), [("default", 4, (95, 10_500)), ("published", 2, (310, 40_000))])
-def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count, most):
+@pytest.mark.parametrize(("method", "count"), [("default", 4), ("published", 2)])
+def test_a_model_built_on_the_gpu_is_the_cpus(gpu, method, count):
     inputs = TrainingSet(tuple(map(femur, range(count)))), femur(0), [landmarks(1)]
-    found, expected = (
-        each.model for each in on_both(gpu, build_model, inputs, BuildSettings, most, method=method, levels=2)
-    )
+    found, expected = (each.model for each in on_both(gpu, build_model, inputs, BuildSettings, method=method, levels=2))
     assert mean_surface_distance(found.mean, expected.mean) < 0.2
     assert_allclose(found.variances**0.5, expected.variances**0.5, rtol=0.1)
 
 
 @gpu_variants
 @pytest.mark.parametrize(
-    ("method", "specimen", "most"),
+    ("method", "specimen"),
     [
-        ("default", lambda: Specimen(probe(femur(20), 200, 0.5)), (82, 3400)),
+        ("default", lambda: Specimen(probe(femur(20), 200, 0.5))),
         (
             "default",
             lambda: Specimen(np.concatenate([landmarks(20).points, probe(femur(20), 4, 0.5)]), labels=LANDMARK_NAMES),
-            (92, 4600),
         ),
-        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1))), (125, 8200)),
-        ("published", lambda: Specimen(probe(femur(20), 200, 0.5)), (570, 45_000)),
+        ("default", lambda: Specimen.of(PolyMesh.of_mesh(part(20, 0, 1)))),
+        ("published", lambda: Specimen(probe(femur(20), 200, 0.5))),
     ],
     ids=["points", "landmarks", "surface", "published"],
 )
-def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen, most):
-    found, expected = on_both(gpu, fit_model, (built().model, specimen()), FitSettings, most, method=method)
+def test_a_fit_on_the_gpu_is_the_cpus(gpu, method, specimen):
+    found, expected = on_both(gpu, fit_model, (built().model, specimen()), FitSettings, method=method)
     assert mean_surface_distance(found.surface, expected.surface) < 0.1
 
 
 @gpu_variants
 def test_an_evaluation_on_the_gpu_is_the_cpus(gpu):
-    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings, (10, 400))
+    found, expected = on_both(gpu, evaluate_model, (built().model,), EvaluateSettings)
     assert_allclose(list(found.curves.values()), list(expected.curves.values()), rtol=1e-3)

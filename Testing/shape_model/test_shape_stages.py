@@ -87,7 +87,7 @@ def test_bones_that_are_deformed_together_do_not_affect_each_other():
     aligned = align_bones(reference, [femur(1), mirrored(femur(2)), femur(3)], SILENT)[0]
     assert [bone.is_mirrored for bone in aligned] == [False, True, False]
     icp = NonRigidIcp(reference.shape)
-    together = icp.deform_template(icp.sample_targets([bone.in_unit_frame() for bone in aligned]), SILENT)
+    together = icp.deform_template(icp.sample_targets(aligned), SILENT)
     for bone, shape in zip(aligned, together, strict=True):
-        [alone] = icp.deform_template(icp.sample_targets([bone.in_unit_frame()]), SILENT)
+        [alone] = icp.deform_template(icp.sample_targets([bone]), SILENT)
         assert np.linalg.norm(shape - alone, axis=1).mean() < 0.001

@@ -11,7 +11,7 @@ from anatomykit.compute.threads import Answer, Item, map_on_cores
 HOST_BATCH = 1 << 19
 #: The same for a loop in one thread, which is fastest while its arrays stay in the core's own cache.
 SERIAL_BATCH = 1 << 16
-_DEVICE_BATCH = 1 << 24
+_DEVICE_BATCH = 1 << 25
 #: A GPU takes as many items at once as have about so many rows in all, and no more than so many.
 _DEVICE_GROUP_ROWS, _DEVICE_GROUP_ITEMS = 1_000_000, 32
 
@@ -56,20 +56,29 @@ def map_in_groups(
 ) -> list[Answer]:
     """`map_long_tasks`, for work that answers for a group of items at once, each of them about as large as `rows`.
 
-    A GPU takes large groups, and each core of a CPU `on_host` items at a time.
+    A GPU takes large groups, and each core of a CPU up to `on_host` items at a time.
     """
     step = min(max(_DEVICE_GROUP_ROWS // len(rows), 1), _DEVICE_GROUP_ITEMS) if on_device(rows) else on_host
-    groups = [items[start : start + step] for start in range(0, len(items), step)]
+    count = -(-len(items) // step)
+    groups = [items[part] for part in _equal_slices(len(items), count, 1 if on_device(rows) else 2)]
     return [answer for answers in map_long_tasks(work, groups, rows, progress) for answer in answers]
+
+
+def joinable_groups(items: Sequence[Item], like: object) -> list[Sequence[Item]]:
+    """All the items together for a GPU, where joining them saves launches, and each by itself for a CPU."""
+    return [items] if on_device(like) else [items[at : at + 1] for at in range(len(items))]
 
 
 def batches_of(rows: Array, width: int, *, axis: int = 0, is_serial: bool = False) -> list[slice]:
     """Equal slices that cover an axis of `rows`, for work that handles `width` numbers at once for each row."""
     host = (SERIAL_BATCH, 1) if is_serial else (HOST_BATCH, 2)
     total, (size, multiple) = rows.shape[axis], (_DEVICE_BATCH, 1) if on_device(rows) else host
-    count = total * width // size + 1
+    return _equal_slices(total, total * width // size + 1, multiple)
+
+
+def _equal_slices(total: int, count: int, multiple: int) -> list[slice]:
     # An even number shares well among cores. It may not follow their count, since a batch's size sways rounding.
-    count += -count % min(multiple, count)
+    count += -count % multiple if 1 < count < total else 0
     return [slice(total * batch // count, total * (batch + 1) // count) for batch in range(count)]
 
 

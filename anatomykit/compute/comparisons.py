@@ -10,7 +10,7 @@ from numpy.random import Generator
 from anatomykit.compute import groups
 from anatomykit.compute.arrays import Array, download, fft_for, host_stage, ndimage_for
 from anatomykit.compute.dense import whitener
-from anatomykit.compute.fields import linear_values
+from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
 from anatomykit.compute.neighbours import NeighbourIndex
@@ -141,6 +141,7 @@ def _filters(xp: Any, random: Generator) -> list[Array]:
         ndimage.gaussian_filter(voxels, (0.5, 1.0, 4.0), mode="nearest", truncate=3.0),
         ndimage.distance_transform_edt(dense, sampling=(2.5, 0.7, 1.0)),
         ndimage.label(sparse)[0],
+        central_changes(voxels, slice(0, 7)),
         fft.irfftn(fft.rfftn(voxels), values.shape),
     ]
 

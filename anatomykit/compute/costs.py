@@ -18,6 +18,7 @@ COSTS = {
     "build": Cost(146_000, "template vertices over all meshes", cpu=2.74, gpu=0.625, compiling=49),
     "fit": Cost(200, "points", cpu=0.070, gpu=0.160, compiling=54),
     "register": Cost(33_500_000, "voxels in both images", cpu=0.227, gpu=0.234, compiling=15),
+    "deformable": Cost(33_500_000, "voxels in both images", cpu=4, gpu=1, compiling=40),
     "parts": Cost(1_000_000, "faces", cpu=4.13, gpu=1.2, compiling=32),
     # Estimated from their operations and transfers, at that H100's rates.
     "clean": Cost(10_000_000, "points", cpu=2.0, gpu=0.55, compiling=90),

@@ -1,4 +1,4 @@
-"""Linear interpolation of several channels at once, as a displacement field needs in every step of a registration."""
+"""What a warp needs in every step: linear interpolation of several channels at once, and an image's differences."""
 
 import itertools
 import math
@@ -25,6 +25,26 @@ def linear_values(channels: Array, indices: Array) -> Array:
         blocks = (slice(start, start + _BLOCK) for start in range(0, places.shape[1], _BLOCK))
         map_on_cores(lambda block: _fill_block(channels, places[:, block], values[:, block]), blocks, channels)
     return values.reshape(len(channels), *indices.shape[1:])
+
+
+def central_changes(voxels: Array, rows: slice) -> Array:
+    """The change over two voxels along each axis, (d, *slab). `gradient` would need the slab's neighbours copied."""
+    if on_device(voxels):
+        from anatomykit.compute.gpu import differences
+
+        return differences.central_changes(voxels, rows)
+    slab = voxels[rows]
+    changes = np.empty((voxels.ndim, *slab.shape), np.float32)
+    for axis in range(voxels.ndim):
+        values, out = (part.swapaxes(0, axis) for part in (slab if axis else voxels, changes[axis]))
+        start, stop = (0, len(values)) if axis else (rows.start, rows.stop)
+        first, last = max(start, 1), min(stop, len(values) - 1)
+        np.subtract(values[first + 1 : last + 1], values[first - 1 : last - 1], out=out[first - start : last - start])
+        if first > start:
+            out[:1] = 2 * (values[1] - values[0])
+        if last < stop:
+            out[-1:] = 2 * (values[-1] - values[-2])
+    return changes
 
 
 def _fill_block(channels: Array, places: Array, values: Array) -> None:

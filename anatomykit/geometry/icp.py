@@ -1,12 +1,9 @@
 """Iterative closest point: point to point (Besl and McKay, 1992), and point to plane (Chen and Medioni, 1992)."""
 
-from typing import Any
-
 from anatomykit.compute.arrays import Array, namespace
-from anatomykit.compute.fusion import fused
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.rigid import Rigid, fit_rigid
-from anatomykit.geometry.vectors import length
+from anatomykit.geometry.vectors import cross_components, length
 
 
 def iterate_closest_points(
@@ -49,10 +46,5 @@ def rigid_jacobian(arms: Array, directions: Array) -> Array:
     if len(arms) == 2:
         rotational = [arms[0] * directions[1] - arms[1] * directions[0]]
     else:
-        rotational = _cross_product(*arms, *directions[:3])
+        rotational = cross_components(*arms, *directions[:3])
     return namespace(arms).concatenate([*(row[None] for row in rotational), directions])
-
-
-@fused
-def _cross_product(_: Any, x: Array, y: Array, z: Array, u: Array, v: Array, w: Array) -> Any:
-    return y * w - z * v, z * u - x * w, x * v - y * u

@@ -7,7 +7,7 @@ from functools import cached_property
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import sum_by
 from anatomykit.compute.sorting import ranks_of, stable_order
-from anatomykit.geometry.vectors import dot, length, unit
+from anatomykit.geometry.vectors import cross, dot, length, unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Mesh:
     def area_vectors(self) -> Array:
         """Each face's normal times its area."""
         first, second, third = self._corners()
-        return namespace(first).cross(second - first, third - first) / 2
+        return cross(second - first, third - first) / 2
 
     @cached_property
     def face_areas(self) -> Array:

@@ -110,9 +110,11 @@ def join_shapes(faces: Array, shapes: Array) -> Mesh:
 def join_meshes(meshes: Sequence[Mesh]) -> tuple[Mesh, Array]:
     """One mesh, with the first's name, and the number of the mesh that each of its faces came from."""
     xp = namespace(meshes[0].faces)
-    firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes[:-1])]).tolist()
-    faces = xp.concatenate([mesh.faces.astype(np.int64) + first for mesh, first in zip(meshes, firsts, strict=True)])
-    numbers = xp.concatenate([xp.full(len(mesh.faces), number) for number, mesh in enumerate(meshes)])
+    counts = np.array([(0, 0), *((len(mesh.vertices), len(mesh.faces)) for mesh in meshes)])
+    first_vertices, first_faces = xp.asarray(counts.T.cumsum(axis=1).copy())
+    faces = xp.concatenate([mesh.faces for mesh in meshes])
+    numbers = xp.searchsorted(first_faces[1:], xp.arange(len(faces)), "right")
+    faces = faces + first_vertices.take(numbers)[:, None]
     return Mesh(xp.concatenate([mesh.vertices for mesh in meshes]), faces, meshes[0].name), numbers
 
 

@@ -14,6 +14,7 @@ from anatomykit.compute.devices import run_method
 from anatomykit.geometry.distances import dice, mean_surface_distance
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.rigid import Rigid, rotations_by
+from anatomykit.geometry.vectors import length
 from anatomykit.parts.agreement import rand_error
 from anatomykit.parts.settings import SplitSettings
 from anatomykit.phantoms import bones, branches, head, organ, scan
@@ -100,6 +101,20 @@ def registering(side: int = 64) -> SampleJob:
     return SampleJob(registration.register_pair, inputs, RegistrationSettings, apart, "mm", 0.2)
 
 
+def warping(side: int = 48) -> SampleJob:
+    def settings(device: str) -> RegistrationSettings:
+        return RegistrationSettings(device=device, model="deformable")
+
+    def apart(first: Any, second: Any) -> float:
+        return float(length(first.deformation.to_moving(points) - second.deformation.to_moving(points)).mean())
+
+    spacing, stretch = head.FIELD_OF_VIEW / side * (1 + 1e-9), np.diag([1.06, 0.95, 1.03, 1])
+    inputs = head.head("T1", spacing, seed=_SEED), head.head("T1", spacing, ANY_POSE.matrix() @ stretch, _SEED + 1)
+    few = inputs[0].voxels[:: side // 16, :: side // 16, :: side // 16]
+    points = inputs[0].to_world(np.argwhere(few > few.mean()) * float(side // 16))
+    return SampleJob(registration.register_pair, inputs, settings, apart, "mm", 0.3)
+
+
 def splitting(faces: int = 20_000) -> SampleJob:
     def apart(first: Any, second: Any) -> float:
         return rand_error(first.labels, second.labels)
@@ -115,5 +130,6 @@ SAMPLES: dict[str, Callable[..., SampleJob]] = {
     "segment": segmenting,
     "clean": cleaning_a_scan,
     "register": registering,
+    "deformable": warping,
     "parts": splitting,
 }

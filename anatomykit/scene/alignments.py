@@ -31,7 +31,7 @@ from anatomykit.scene.nodes import (
 )
 from anatomykit.scene.transforms import from_vtk_matrix, move_in_world, transformed
 from anatomykit.scene.views import is_drawn_in_3d, world_bounds
-from anatomykit.scene.volumes import add_volume, holds_labels, read_image
+from anatomykit.scene.volumes import add_volume, holds_labels, read_image, view_image
 from anatomykit.scene.voxels import in_world, resampled_onto
 from anatomykit.scene.warps import add_stages
 
@@ -48,7 +48,8 @@ def is_image(source: Source) -> bool:
 
 def read_content(source: Source) -> Image | Mesh | PointCloud:
     if is_image(source):
-        return read_image(source)
+        # A scan can fill much of the memory. Labels are copied, since they may be painted while the job runs.
+        return read_image(source) if holds_labels(source) else view_image(source)
     if not is_a(source, "vtkMRMLModelNode", "vtkMRMLMarkupsNode"):
         raise wrong_kind(source, "a volume, a segment, a model or a point list")
     polymesh = drop_non_finite_faces(read_polymesh(source))

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 def read_mark(source: Source) -> "Mark | None":
     """Of an ROI, a segment, a label map, or any points. None for no node, or a list with no point placed yet."""
+    if source is None:
+        return None
     from scipy import ndimage
 
     from anatomykit.shape_model.defects.marks import Mark
 
-    if source is None:
-        return None
     if is_a(source, "vtkMRMLMarkupsROINode") or holds_labels(source):
         mask = read_region(source)
         starts, stops = bounding_box(mask.voxels)

@@ -59,9 +59,10 @@ def labels_on_grid_of(labels: Image, volume: Node) -> Image:
 
 
 def add_volume(scene: Scene, image: Image, name: str, *, labels: bool = False, shown: bool = True) -> Node:
+    """A volume that is not `shown` has no display, and takes over the image's voxels in place of a copy."""
     node = add_node(scene, "vtkMRMLLabelMapVolumeNode" if labels else "vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(to_vtk_matrix(image.affine[:, REVERSED_AXES]))
-    node.SetAndObserveImageData(to_image_data(image.voxels))
+    node.SetAndObserveImageData(to_image_data(image.voxels, copy=shown))
     if shown:  # Choosing the grey window takes as long as reading the file.
         node.CreateDefaultDisplayNodes()
     return node

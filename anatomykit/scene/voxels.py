@@ -37,15 +37,16 @@ def from_image_data(data: vtkImageData, ijk_to_ras: Array, name: str) -> Image:
     return Image(voxels, affine, name)
 
 
-def to_image_data(voxels: Array, data: vtkImageData | None = None) -> vtkImageData:
-    """A copy of the voxels, in `data` or in new image data."""
+def to_image_data(voxels: Array, data: vtkImageData | None = None, *, copy: bool = True) -> vtkImageData:
+    """The voxels in `data`, or in new image data. Without a `copy` the array becomes VTK's, to change as it likes."""
     data = vtkImageData() if data is None else data
     data.SetDimensions(voxels.shape[::-1])
     values = voxels.view(np.uint8) if voxels.dtype == bool else voxels
     if values.dtype.kind in "iu" and values.itemsize == 8:  # Slicer cannot save a scene that holds these.
         narrow = values.astype(np.int32)
         values = narrow if np.array_equal(narrow, values) else values.astype(np.float64)
-    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=True))
+    values = values if copy else np.require(values, requirements="CAW")
+    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=copy))
     return data
 
 

@@ -8,7 +8,7 @@ from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.batches import batches_of
 from anatomykit.compute.fusion import fused
 from anatomykit.compute.sparse import SparseMatrix, sparse_matrix
-from anatomykit.geometry.vectors import dot
+from anatomykit.geometry.vectors import cross, dot
 from anatomykit.shape_model import thresholds
 
 #: Smaller kernel values would be subnormal once multiplied, which is many times slower.
@@ -43,7 +43,7 @@ def deformation_kernel(squared: Array) -> Array:
 def pose_jacobian(arms: Array, directions: Array) -> Array:
     """How far points at `arms` from a pivot move along `directions`, (..., 6), per standard deviation of the pose."""
     xp = namespace(arms)
-    return xp.concatenate([ROTATION_SD * xp.cross(arms, directions), TRANSLATION_SD * directions], axis=-1)
+    return xp.concatenate([ROTATION_SD * cross(arms, directions), TRANSLATION_SD * directions], axis=-1)
 
 
 def leading_modes(basis: Array, count: int) -> Array:

@@ -163,14 +163,13 @@ class ShapeModel(ShapeSpace):
             raise InputError(f"this {KIND} is damaged: its arrays do not fit together", archive.name)
         if layout is _VERSION_1:
             stored |= _added_in_version_2(stored)
-        basis = stored["prior_terms"].astype(np.float32)
         return cls(
             Mesh(stored["mean"].astype(float), stored["faces"], archive.name),
             stored["modes"].astype(float),
             stored["variances"],
             stored["scores"],
             GaussianProcessPrior(
-                stored["prior_mean"], basis, stored["prior_reaches"], float(stored["prior_roughness"])
+                stored["prior_mean"], stored["prior_terms"], stored["prior_reaches"], float(stored["prior_roughness"])
             ),
             str(stored["side"]),
             Landmarks(stored["landmark_names"], stored["landmarks"]),

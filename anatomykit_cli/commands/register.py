@@ -1,5 +1,6 @@
 """`anatomykit register`."""
 
+import contextlib
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,9 +27,16 @@ _ROLES = ("fixed", "moving")
 
 
 def _register(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
-    from KMeansRegistration import KMeansRegistrationLogic
+    from anatomykit.files.transforms import hdf5
 
     _check(arguments)
+    with hdf5.started_ahead() if suffix_of(arguments.output) == ".h5" else contextlib.nullcontext():
+        return _align(arguments, settings, workspace)
+
+
+def _align(arguments: Namespace, settings: dict[str, object], workspace: "Workspace") -> Report:
+    from KMeansRegistration import KMeansRegistrationLogic
+
     logic = workspace.logic(KMeansRegistrationLogic)
     fixed, moving = _load(arguments, workspace)
     if arguments.resampled:

@@ -195,7 +195,7 @@ BUILD = {
     "Local kernels": (PRIOR, {"build.gp_prior.GaussianProcessPrior": global_prior}),
     "Learnt modes": (PRIOR, {"build.gp_prior._pca_modes": lambda shapes, _: 0 * shapes[0, :, :, None]}),
     "Stretch, bend and twist": (PRIOR, {f"thresholds.{name}_SD": 0.0 for name in ("STRETCH", "BEND", "TWIST")}),
-    "Fitted kernel weights": ((*PRIOR, "Sacrum", "Hip"), {"build.gp_prior._RELAXATIONS": ()}),
+    "Fitted kernel weights": ((*PRIOR, "Sacrum", "Hip"), {"build.kernel_weights._RELAXATIONS": ()}),
 }
 FIT = {
     "Far points dropped": (["Far points"], {"fit.input_checks._are_near": lambda *_: slice(None)}),

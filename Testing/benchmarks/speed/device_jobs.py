@@ -27,6 +27,7 @@ _FULL = {
     "segment": _PRIOR,
     "clean": {"points": 10_000_000},
     "register": {"side": 256},
+    "deformable": {"side": 256},
     "parts": {"faces": 1_000_000},
 }
 

@@ -80,7 +80,7 @@ class PanelDriver:
         def report_and_wait(progress, stage, fraction):
             report(progress, stage, fraction)
             if progress.listener is not None and threading.current_thread() is not threading.main_thread():
-                workers.add(threading.current_thread())
+                workers.update(each for each in threading.enumerate() if each.name == "AnatomyKit job")
                 held.set()
                 if meanwhile:
                     released.wait(_PATIENCE_SECONDS)

@@ -110,7 +110,8 @@ class Regrid:
         return values
 
     def join_slabs(self, slabs: list[Array]) -> Array:
-        return self._matrices[0].times(namespace(slabs[0]).concatenate(slabs, axis=1), 1)
+        joined = namespace(slabs[0]).concatenate(slabs, axis=1) if len(slabs) > 1 else slabs[0]
+        return self._matrices[0].times(joined, 1)
 
 
 def _weights(source: Array, target: Array, sigma: float) -> Array:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
-from anatomykit.compute.fields import linear_values
+from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.threads import Answer, map_on_cores
-from anatomykit.geometry.deformation import transform_vectors
 from anatomykit.geometry.image import Image
 from anatomykit.registration.deformable.evidence import Pull, Warp, tensor_entries
 from anatomykit.registration.deformable.grids import (
@@ -85,7 +84,9 @@ class ImageLevel:
         (self._fixed, known), (self._moving, moving_known) = map_on_cores(
             lambda scan: scan.at(side, RANK_SHARE * is_ranked), (images.fixed, images.moving), warp.shifts
         )
-        self.nodes, self._spacing = images.box.nodes(side), spacing_of(voxels)
+        self.nodes, per_step = images.box.nodes(side), 0.5 / spacing_of(voxels)
+        squares = (per_step[row] * per_step[column] for row, column in tensor_entries(len(voxels)))
+        self._per_step = per_axis(np.array([*per_step, *squares]), warp.shifts)
         self._to_index = np.linalg.inv(moving_box.to_world @ to_position(moving_box.voxels(side)))
         self._positions, self._warped = positions_of(self.nodes, xp), xp.empty(shape_of(voxels), np.float32)
         self._spread, self._gather = Regrid(self.nodes, voxels, 0, xp), Regrid(voxels, self.nodes, side, xp)
@@ -114,15 +115,19 @@ class ImageLevel:
         entries = tensor_entries(dimension) if with_curvature else []
 
         def gather(rows: slice) -> Array:
-            (slope, curvature), gradient = self.metric.slopes(self._warped[rows], rows), _changes(self._warped, rows)
+            (slope, curvature), gradient = (
+                self.metric.slopes(self._warped[rows], rows),
+                central_changes(self._warped, rows),
+            )
             terms = xp.empty((dimension + len(entries), *slope.shape), np.float32)
             xp.multiply(gradient, slope, out=terms[:dimension])
-            for index, (row, column) in enumerate(entries, dimension):
-                xp.multiply(gradient[row] * curvature, gradient[column], out=terms[index])
+            for row, bent in enumerate(gradient * curvature if with_curvature else ()):
+                first = dimension + entries.index((row, row))
+                xp.multiply(gradient[row:], bent, out=terms[first : first + dimension - row])
             return self._gather.from_slab(terms)
 
-        terms, per_step = self._gather.join_slabs(self._each_slab(gather)), 0.5 / self._spacing
-        terms *= per_axis(np.array([*per_step, *(per_step[row] * per_step[column] for row, column in entries)]), terms)
+        terms = self._gather.join_slabs(self._each_slab(gather))
+        terms *= self._per_step[: len(terms)]
         return Pull(terms[:dimension], terms[dimension:] if with_curvature else None, likeness, doubt)
 
     def local_likeness(self, warp: Warp) -> Array:
@@ -145,24 +150,10 @@ class ImageLevel:
 
     def _indices(self, warp: Warp) -> Array:
         """Where the nodes lie among the moving voxels."""
-        to_index, positions = self._to_index @ warp.matrix, self._positions + warp.shifts
-        return transform_vectors(to_index[:-1, :-1], positions) + per_axis(to_index[:-1, -1], positions)
+        to_index = namespace(warp.shifts).asarray((self._to_index @ warp.matrix)[:-1].astype(np.float32))
+        indices = to_index[:, :-1] @ (self._positions + warp.shifts).reshape(len(to_index), -1)
+        indices += to_index[:, -1:]
+        return indices.reshape(warp.shifts.shape)
 
     def _each_slab(self, work: Callable[[slice], Answer]) -> list[Answer]:
         return map_on_cores(work, slabs_of(self._warped, 4 * self._warped[0].size), self._warped)
-
-
-def _changes(voxels: Array, rows: slice) -> Array:
-    """The change over two voxels along each axis, (d, *slab). `gradient` would need the slab's neighbours copied."""
-    xp, slab = namespace(voxels), voxels[rows]
-    changes = xp.empty((voxels.ndim, *slab.shape), np.float32)
-    for axis in range(voxels.ndim):
-        values, out = (part.swapaxes(0, axis) for part in (slab if axis else voxels, changes[axis]))
-        start, stop = (0, len(values)) if axis else (rows.start, rows.stop)
-        first, last = max(start, 1), min(stop, len(values) - 1)
-        xp.subtract(values[first + 1 : last + 1], values[first - 1 : last - 1], out=out[first - start : last - start])
-        if first > start:
-            out[:1] = 2 * (values[1] - values[0])
-        if last < stop:
-            out[-1:] = 2 * (values[-1] - values[-2])
-    return changes

@@ -27,7 +27,11 @@ class DenseCorrelation:
     def __init__(self, fixed: Array, weights: Array, window: Regrid, spread: Regrid) -> None:
         xp = namespace(fixed)
         self._fixed, self._weights, self._window, self._spread = fixed, weights, window, spread
-        seen, total, squares = window(xp.stack([weights, weights * fixed, weights * fixed * fixed]))
+        self._moments = xp.empty((3, *fixed.shape), np.float32)
+        self._moments[0] = weights
+        for power in 1, 2:
+            xp.multiply(self._moments[power - 1], fixed, out=self._moments[power])
+        seen, total, squares = window(self._moments)
         self._per_weight = 1 / (seen + 1e-6)
         self._mean = total * self._per_weight
         variance = xp.maximum(squares * self._per_weight - self._mean**2, 0)
@@ -38,41 +42,40 @@ class DenseCorrelation:
     def summarise(self, warped: Array, rows: slice) -> Array:
         xp = namespace(warped)
         products = xp.empty((3, *warped.shape), np.float32)
-        xp.multiply(warped, self._weights[rows], out=products[0])
-        xp.multiply(products[0], warped, out=products[1])
-        xp.multiply(products[0], self._fixed[rows], out=products[2])
+        xp.multiply(self._moments[:2, rows], warped, out=products[:2])
+        xp.multiply(products[0], warped, out=products[2])
         return self._window.from_slab(products)
 
     def fit(self, summaries: list[Array]) -> tuple[Array, Array | float]:
         """The mean squared correlation where the fixed image has texture, and the doubt: what that leaves to 1."""
-        mean, squares, products = self._window.join_slabs(summaries) * self._per_weight
-        *terms, signed = _regression(mean, squares, products, self._mean, self._variance, 0.01 * NOISE**2, NOISE**2)
-        self._terms, self._signed = namespace(mean).stack(terms), signed * self._textured
-        likeness = abs(self._signed).sum()
+        known = self._per_weight, self._mean, self._variance, self._textured, 0.01 * NOISE**2, NOISE**2
+        *terms, self._signed, self._squared = _regression(*self._window.join_slabs(summaries), *known)
+        self._terms, likeness = namespace(self._mean).stack(terms), self._squared.sum()
         return likeness, 1 - likeness
 
     def slopes(self, warped: Array, rows: slice) -> tuple[Array, Array]:
         return _residuals(*self._spread.to_slab(self._terms, rows), self._fixed[rows], warped, self._weights[rows])
 
     def at_nodes(self, _: Array) -> Array:
-        return abs(self._signed)
+        return self._squared
 
     def inverted_share(self) -> float:
         """How much of the likeness comes from correlation of the rarer sign."""
-        return float(1 - abs(self._signed.sum()) / (abs(self._signed).sum() + 1e-9)) / 2
+        return float(1 - abs(self._signed.sum()) / (self._squared.sum() + 1e-9)) / 2
 
 
 @fused
 def _regression(
-    xp: Any, mean: Array, squares: Array, products: Array, fixed_mean: Array, fixed_variance: Array,
-    tiny: float, noise: float,
-) -> tuple[Array, Array, Array, Array]:  # fmt: skip
-    """The three terms of `_residuals`, and the squared correlation with its sign."""
-    variance, covariance = xp.absolute(squares - mean * mean), products - mean * fixed_mean
+    xp: Any, total: Array, products: Array, squares: Array, per_weight: Array,
+    fixed_mean: Array, fixed_variance: Array, textured: Array, tiny: float, noise: float,
+) -> tuple[Array, ...]:  # fmt: skip
+    """The three terms of `_residuals`, and each node's part of the squared correlation, with its sign and without."""
+    mean = total * per_weight
+    variance, covariance = xp.absolute(squares * per_weight - mean * mean), products * per_weight - mean * fixed_mean
     slope = covariance / ((variance + noise) * fixed_variance)
     # Without the noise floor, so that equal images feel no force.
-    curvature = slope * covariance / (variance + tiny)
-    return slope, curvature, curvature * mean - slope * fixed_mean, slope * xp.absolute(covariance)
+    curvature, signed = slope * covariance / (variance + tiny), slope * xp.absolute(covariance) * textured
+    return slope, curvature, curvature * mean - slope * fixed_mean, signed, xp.absolute(signed)
 
 
 @fused

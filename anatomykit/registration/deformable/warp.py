@@ -1,13 +1,16 @@
 """The deformable stage: small smooth steps, composed coarse to fine, as in the demons of Vercauteren et al. (2009)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.fields import linear_values
+from anatomykit.compute.fusion import fused
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.deformation import determinant
+from anatomykit.geometry.vectors import dot
 from anatomykit.registration.deformable.evidence import Warp, WarpEvidence, WarpLevel, tensor_entries
 from anatomykit.registration.deformable.grids import Regrid, per_axis, shape_of, spacing_of
 from anatomykit.registration.deformable.thresholds import (
@@ -50,32 +53,62 @@ def _climb(level: WarpLevel, warp: Warp, from_finest: int, side: float, stiffnes
         progress("Warping", step / steps)
         pull = level.pull(warp, step % STEPS_PER_CURVATURE == 0)
         if pull.curvature is not None:
-            gains = WARP_GAIN * _damped_inverse(pool(pull.curvature), len(nodes))
-        velocity = (gains * pool(pull.force)).sum(axis=1) + MOMENTUM * velocity
-        velocity /= xp.sqrt(1 + (velocity * velocity).sum(axis=0) / side**2)  # Shorter than half a cell.
-        shifts = velocity + linear_values(warp.shifts, indices + velocity * per_cell)
-        doubt = xp.maximum(xp.asarray(pull.doubt, np.float32), min_doubt)
-        share = xp.minimum(SMOOTHING * stiffness * doubt * doubt, min(stiffness, 1))
-        warp = warp.with_shifts(shifts + share * (soften(shifts) - shifts))
+            gains = _gains(pool(pull.curvature), len(nodes))
+        velocity = _accelerated(velocity, *gains.swapaxes(0, 1), *pool(pull.force))
+        across = xp.moveaxis(velocity, 0, -1)
+        velocity, places = _limited(velocity, dot(across, across), side**-2, indices, per_cell)
+        shifts = velocity + linear_values(warp.shifts, places)
+        doubt, limits = xp.asarray(pull.doubt, np.float32), (min_doubt, SMOOTHING * stiffness, min(stiffness, 1.0))
+        warp = warp.with_shifts(_softened(shifts, soften(shifts), doubt, *map(np.float32, limits)))
     return warp
 
 
-def _damped_inverse(curvature: Array, dimension: int) -> Array:
-    """(d, d, *nodes)."""
-    xp, axes = namespace(curvature), range(dimension)
-    entries = dict(zip(tensor_entries(dimension), curvature, strict=True))
-    trace = sum(entries[axis, axis] for axis in axes)
-    per_damping = 1 / (LOCAL_DAMPING * trace + GLOBAL_DAMPING * xp.mean(trace) + 1e-20)
+@fused
+def _accelerated(_: Any, velocity: Array, *parts: Array) -> Array:
+    """`parts` are the d columns of the gains, and then the d components of the force."""
+    steps = (gain * force for gain, force in zip(parts[: len(parts) // 2], parts[len(parts) // 2 :], strict=True))
+    return sum(steps, MOMENTUM * velocity)
+
+
+@fused
+def _limited(xp: Any, velocity: Array, squared: Array, precision: float, indices: Array, per_cell: Array) -> Any:
+    """The velocity kept shorter than half a cell, and where it takes the nodes."""
+    velocity = velocity / xp.sqrt(1 + squared * precision)
+    return velocity, indices + velocity * per_cell
+
+
+@fused
+def _softened(xp: Any, shifts: Array, soft: Array, doubt: Array, least: Array, rate: Array, most: Array) -> Array:
+    doubt = xp.maximum(doubt, least)
+    return shifts + xp.minimum(rate * doubt * doubt, most) * (soft - shifts)
+
+
+def _gains(curvature: Array, dimension: int) -> Array:
+    """From the force to the step: the damped inverse of the curvature, (d, d, *nodes)."""
+    xp, entries = namespace(curvature), tensor_entries(dimension)
+    first, *others = (curvature[entries.index((axis, axis))] for axis in range(dimension))
+    trace = sum(others, first)
+    return xp.stack(_damped_inverse(trace, trace.mean(), *curvature)).reshape(dimension, dimension, *trace.shape)
+
+
+@fused
+def _damped_inverse(_: Any, trace: Array, mean_trace: Array, *curvature: Array) -> tuple[Array, ...]:
+    """Row by row."""
+    dimension = len(curvature) // 3 + 1
+    axes, entries = range(dimension), dict(zip(tensor_entries(dimension), curvature, strict=True))
+    per_damping = 1 / (LOCAL_DAMPING * trace + GLOBAL_DAMPING * mean_trace + 1e-20)
     # Scaled to be near the identity, whose determinant float32 can hold in any unit of length.
-    scaled = {(row, column): entry * per_damping + (row == column) for (row, column), entry in entries.items()}
+    scaled = {(row, column): entry * per_damping + int(row == column) for (row, column), entry in entries.items()}
     rows = [[scaled[min(row, column), max(row, column)] for column in axes] for row in axes]
+    factor = WARP_GAIN * per_damping / determinant(rows)
 
-    def cofactor(row: int, column: int) -> Array:
+    def inverse(row: int, column: int) -> Array:
         minor = [[line[at] for at in axes if at != column] for index, line in enumerate(rows) if index != row]
-        return (-1) ** (row + column) * (minor[0][0] if dimension == 2 else determinant(minor))
+        return (-1) ** (row + column) * (minor[0][0] if dimension == 2 else determinant(minor)) * factor
 
-    cofactors = xp.stack([cofactor(row, column) for row in axes for column in axes])
-    return cofactors.reshape(dimension, dimension, *curvature.shape[1:]) * (per_damping / determinant(rows))
+    upper = {entry: inverse(*entry) for entry in entries}
+    # A fused kernel writes each result from a value of its own.
+    return tuple(upper[row, column] if row <= column else 1 * upper[column, row] for row in axes for column in axes)
 
 
 def _keep_what_helps(judge: WarpLevel, before: Warp, after: Warp, side: float) -> Warp:

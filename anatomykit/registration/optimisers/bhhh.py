@@ -7,6 +7,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array, download, host_stage, upload_together
 from anatomykit.compute.fusion import fused
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.rigid import Rigid, fit_rigid
 from anatomykit.geometry.vectors import dot, unit
 from anatomykit.registration import thresholds
@@ -96,7 +97,8 @@ class MetricOptimiser:
         xp, size = self._target.xp, matrices[0].size
         batch = max(_POINTS_AT_ONCE // len(self._points), 1) if xp is np else len(matrices)
         batches = (matrices[start : start + batch].swapaxes(0, 1) for start in range(0, len(matrices), batch))
-        rows = [self._sum_over_points(xp.asarray(part.astype(np.float32, order="C"))) for part in batches]
+        uploaded = (xp.asarray(part.astype(np.float32, order="C")) for part in batches)
+        rows = map_on_cores(self._sum_over_points, uploaded, self._offsets)
         with host_stage("pose steps"):
             sums = np.concatenate(download(rows), dtype=float)
         known, gradients, hessians = sums[:, 1] + 1e-3, sums[:, 2 : 2 + size], sums[:, 2 + size :]

@@ -9,6 +9,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.progress import Progress
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
 from anatomykit.geometry.resampling import blur_image
@@ -42,6 +43,7 @@ class IntensityProblem:
     def __init__(self, source: PreparedImage, target: PreparedImage) -> None:
         self._source, self._target = source, target
         self._xp, self._dimension = source.interpolator.xp, source.image.ndim
+        self._like = source.image.voxels
         self.source, self.target = source.moments, target.moments
         self.tilt_points = source.grid_points(thresholds.TILT_POINTS), target.grid_points(thresholds.TILT_POINTS)
         self._voxel_side = max(side.image.voxel_volume ** (1 / self._dimension) for side in (source, target))
@@ -90,7 +92,7 @@ class IntensityProblem:
         voxel = self._voxel_side / self.source.radius
         schedule = thresholds.OptimiserSchedule(max(0.02, voxel / 4), 20, voxel / 50 * np.clip(weakness, 1, 9) ** 0.5)
         first_step = schedule.step * np.clip(weakness / 4, 0.25, 1)
-        fits = [optimiser.optimise_with_scale(pose, first_step, schedule) for optimiser in optimisers]
+        fits = map_on_cores(lambda each: each.optimise_with_scale(pose, first_step, schedule), optimisers, self._like)
         clarity = (fits[-1].similarity[0] / thresholds.CLEAR_CORRELATION).clip(0.55, 1) ** 2
         weights = np.array(
             [thresholds.GLOBAL_WEIGHT, thresholds.REGIONAL_WEIGHT, thresholds.CORRELATION_WEIGHT * clarity]

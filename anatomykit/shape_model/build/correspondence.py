@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
+from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.batches import map_in_groups
 from anatomykit.compute.progress import SILENT, Progress
 from anatomykit.geometry.mesh import Mesh
@@ -26,12 +26,15 @@ from anatomykit.shape_model.build.training_landmarks import (
     locate_landmarks,
     median_points,
 )
+from anatomykit.shape_model.frames import UnitFrame
 from anatomykit.shape_model.pose.whole import AlignedBone, ReferenceBone
 from anatomykit.shape_model.preprocess.training_set import TrainingSet
 
 #: So many bones are enough for the first mean, which only has to be nearer to each bone than the template is.
 _FIRST_MEAN_FROM = 6
 _RELAXATIONS = 10
+#: A core smooths the moves of a few bones in little more time than those of one.
+_TOGETHER = 3
 
 
 class CorrespondedShapes(NamedTuple):
@@ -80,7 +83,7 @@ def reflect_shapes(shapes: Array, mean: Mesh, progress: Progress) -> Array:
     xp, reference = namespace(shapes), ReferenceBone(mean)
     mirror_image = reference.align_mirror_image()
     icp = NonRigidIcp(reference.shape)
-    opposite = icp.deform_template(icp.sample_targets([mirror_image.in_unit_frame()]), progress)[0]
+    opposite = icp.deform_template(icp.sample_targets([mirror_image]), progress)[0]
     locations = BarycentricPoints.closest(mean, mirror_image.frame.to_world(opposite))
     return locations.interpolate(shapes.transpose(1, 0, 2)).transpose(1, 0, 2) * xp.asarray([-1.0, 1, 1])
 
@@ -97,8 +100,9 @@ def _register_bone(
     shape: Mesh, aligned: list[AlignedBone], marks: TrainingLandmarks, progress: Progress
 ) -> tuple[Array, Array]:
     """The template is deformed onto a few, and their mean onto all. Returns the shapes, and the stray landmarks."""
-    xp, frames = namespace(shape.vertices), download([bone.frame for bone in aligned])
-    points = np.stack([frame.to_unit(own) for frame, own in zip(frames, marks.points, strict=True)])
+    xp, frames = namespace(shape.vertices), UnitFrame.stacked([bone.frame for bone in aligned])
+    with host_stage("small sets"):
+        points = download(frames).to_unit(marks.points)
     is_stray = find_strays(points, marks.is_given)
     is_used = marks.is_given & ~is_stray
     columns = is_used.any(axis=0)
@@ -109,12 +113,12 @@ def _register_bone(
         icp: NonRigidIcp, numbers: Sequence[int], where: BarycentricPoints | None, report: Progress, is_rough: bool
     ) -> Array:
         def register_group(group: Sequence[int], report: Progress) -> list[Array]:
-            targets = icp.sample_targets([aligned[at].in_unit_frame() for at in group], is_rough=is_rough)
+            targets = icp.sample_targets([aligned[at] for at in group], is_rough=is_rough)
             rows = np.array(group)
             guides = None if where is None else Guides(where, points[xp.asarray(rows)], xp.asarray(is_used[rows]))
             return list(icp.deform_template(targets, report, guides, is_rough=is_rough))
 
-        return xp.stack(map_in_groups(register_group, numbers, shape.vertices, report))
+        return xp.stack(map_in_groups(register_group, numbers, shape.vertices, report, _TOGETHER))
 
     icp, few, where = NonRigidIcp(shape), _few_likely(aligned, is_used), None
     rough = register(icp, few, None, progress.part(0, 0.15), True)
@@ -134,7 +138,7 @@ def _register_bone(
         is_stray[np.ix_(suspects, columns)] &= ~is_reached
         is_used = (marks.is_given & ~is_stray)[:, columns]
     found = register(icp, range(len(aligned)), where, progress.part(0.25, 1), False)
-    return xp.stack([bone.frame.to_world(own) for bone, own in zip(aligned, found, strict=True)]), is_stray
+    return frames.to_world(found), is_stray
 
 
 def _few_likely(aligned: list[AlignedBone], has_landmark: Array) -> list[int]:

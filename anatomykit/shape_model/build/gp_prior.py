@@ -5,29 +5,23 @@ the training bones. So the sample covariance is also localised by Gaussian kerne
 a smooth isotropic term that is strongest where the bones differ most. The whole bone may also stretch, bend and twist.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from anatomykit.compute.arrays import Array, download, namespace
-from anatomykit.compute.batches import map_in_groups
-from anatomykit.compute.dense import whitener
+from anatomykit.compute.arrays import Array, download, host_stage, namespace
 from anatomykit.compute.groups import mean_by
-from anatomykit.compute.progress import SILENT, Progress
+from anatomykit.compute.progress import Progress
 from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import principal_axes
 from anatomykit.geometry.sampling import farthest_points
 from anatomykit.geometry.vectors import dot
 from anatomykit.shape_model import thresholds
+from anatomykit.shape_model.build.kernel_weights import fit_kernel_weights, leave_one_out_folds
 from anatomykit.shape_model.frames import UnitFrame
-from anatomykit.shape_model.kernels import gaussian_kernel, leading_modes, pose_jacobian, squared_distances
+from anatomykit.shape_model.kernels import gaussian_kernel, leading_modes, squared_distances
 from anatomykit.shape_model.model import GaussianProcessPrior
 
 _MOST_MODES, _MOST_LOCAL_MODES = 40, 20
-_FOLDS, _FOLD_POINTS = 12, 240
-#: The fixed-point rule converges slowly, so its middle iterations are over-relaxed.
-_RELAXATIONS = (1, 2, 2, 2, 1)
 #: Initial standard deviations of one bone's place among several, in radians and in sizes.
 _BONE_ROTATION_SD, _BONE_TRANSLATION_SD = 0.03, 0.01
 
@@ -55,23 +49,28 @@ def learn_prior(
     deviations = frame.to_unit(shapes) - shape.vertices
     length_scales, counts, _, _ = zip(*thresholds.LOCAL_KERNELS, strict=True)
     sampled = shape.vertices[:: max(len(shape.vertices) // 1500, 1)]
-    centres = sampled[farthest_points(sampled, 300)]
+    with host_stage("small sets"):
+        centres = sampled[xp.asarray(farthest_points(download(sampled), 300))]
     pooling = gaussian_kernel(squared_distances(shape.vertices, centres), thresholds.AMPLITUDE_LENGTH)
     details = map_on_cores(lambda count: _high_pass_filter(shape, deviations, centres[:count]), counts, pooling)
     powers = [_local_power(shape, detail, pooling) for detail in details]
-    folds = _leave_one_out_folds(deviations, np.tile(groups, len(shapes) // len(groups)))
+    folds = leave_one_out_folds(deviations, np.tile(groups, len(shapes) // len(groups)))
     warps = _global_warps(shape) + ([] if bone_of_vertex is None else _bone_motions(shape, bone_of_vertex))
-    variances = _fit_kernel_weights(shape, [deviations, *details], powers, warps, folds, progress)
+    variances = fit_kernel_weights(shape, [deviations, *details], powers, warps, folds, progress)
     weights, warp_weights = np.split(variances**0.5, [-len(warps)])
     warps = [weight * warp for weight, warp in zip(warp_weights.tolist(), warps, strict=True)]
     modes = _pca_modes(deviations, _MOST_MODES) * float(weights[0])
     bases = [xp.concatenate([modes, thresholds.SCALE_SD * shape.vertices[:, :, None], *warps], axis=2)]
-    for detail, power, (learnt, smooth) in zip(details, powers, weights[1:].reshape(-1, 2).tolist(), strict=True):
-        isotropic = smooth * xp.sqrt(power.mean(axis=0))[:, None, None] * xp.eye(3, dtype=np.float32)
-        bases.append(xp.concatenate([learnt * _pca_modes(detail, _MOST_LOCAL_MODES), isotropic], axis=2))
+
+    def local_basis(band: int) -> Array:
+        learnt, smooth = weights[1 + 2 * band : 3 + 2 * band].tolist()
+        isotropic = smooth * xp.sqrt(powers[band].mean(axis=0))[:, None, None] * xp.eye(3, dtype=np.float32)
+        return xp.concatenate([learnt * _pca_modes(details[band], _MOST_LOCAL_MODES), isotropic], axis=2)
+
+    bases += map_on_cores(local_basis, range(len(details)), pooling)
     column_scales = np.repeat([0, *length_scales], [basis.shape[2] for basis in bases])
     # Rounded as it is stored, so that a model gives one answer before and after it is saved.
-    rounded = xp.concatenate(bases, axis=2).astype(np.float16)
+    rounded = xp.concatenate(map_on_cores(lambda basis: basis.astype(np.float16), bases, pooling), axis=2)
     return GaussianProcessPrior(mean.vertices, rounded, column_scales, roughness / mean.size)
 
 
@@ -99,21 +98,6 @@ def _bone_motions(shape: Mesh, bone_of_vertex: Array) -> list[Array]:
     return [(kind[:, :, None] * is_own[:, None, :, None]).reshape(len(arms), 3, -1) for kind in kinds]
 
 
-def _leave_one_out_folds(deviations: Array, groups: Array) -> list[tuple[int, Array]]:
-    """A shape of each person, and the shapes that predict it, if there are enough to vary.
-
-    Those lack the person of the likest shape too, who may be the same one without our being told.
-    """
-    rows = deviations[:, :: max(deviations.shape[1] // 500, 1)].reshape(len(deviations), -1)
-    people = np.sort(np.unique(groups, return_index=True)[1])
-    people = people[np.linspace(0, len(people) - 1, min(len(people), _FOLDS)).astype(int)]
-    squared = download(squared_distances(rows[namespace(rows).asarray(people)], rows))
-    is_own = groups[people, None] == groups
-    likest = groups[np.where(is_own, np.inf, squared).argmin(axis=1)]
-    is_other = ~is_own & (groups != likest[:, None])
-    return [(int(at), np.flatnonzero(row)) for at, row in zip(people, is_other, strict=True) if row.sum() >= 3]
-
-
 def _high_pass_filter(shape: Mesh, deviations: Array, centres: Array) -> Array:
     """The deviations less their fit by radial basis functions and an affine map; with no centres, by scale alone."""
     xp, vertices, areas = namespace(deviations), shape.vertices, shape.vertex_areas[:, None]
@@ -139,67 +123,3 @@ def _pca_modes(deviations: Array, most: int) -> Array:
     """(n, 3, k), each of one standard deviation."""
     freedom = len(deviations) - 1
     return leading_modes(deviations.transpose(1, 2, 0), min(most, freedom)) / freedom**0.5
-
-
-def _fit_kernel_weights(
-    shape: Mesh, bands: list[Array], powers: list[Array], warps: list[Array],
-    people: list[tuple[int, Array]], progress: Progress,
-) -> Array:  # fmt: skip
-    """Each kernel's variance, by the fixed-point rule for variance components (MacKay, 1992) on held-out people."""
-    local = (weight for kernel in thresholds.LOCAL_KERNELS for weight in kernel[2:])
-    weights = initial = np.array([thresholds.GLOBAL_PCA_WEIGHT, *local, *[1] * len(warps)])
-
-    def stack_folds(some: Sequence[tuple[int, Array]], _: Progress) -> list[tuple[Array, ...]]:
-        folds = [_held_out_fold(shape, bands, powers, warps, at, others) for at, others in some]
-        return [tuple(map(xp.stack, zip(*folds, strict=True)))]
-
-    xp, extra = namespace(shape.vertices), thresholds.WEIGHT_PSEUDOCOUNT
-    groups = map_in_groups(stack_folds, people, shape.vertices, SILENT)
-    for done, relaxation in enumerate(_RELAXATIONS if groups else ()):
-        progress("Learning the prior", done / len(_RELAXATIONS))
-        uploaded = xp.asarray(weights.astype(np.float32))
-        sums = download([_likelihood_gradient_terms(uploaded, *folds) for folds in groups])
-        # Rounding can leave either below zero where one bone is quite unlike the others.
-        quadratic, trace = np.maximum(np.sum(sums, axis=0, dtype=float), 0)
-        ratios = (weights * quadratic + extra * initial / weights) / (weights * trace + extra)
-        weights = weights * ratios * np.clip(ratios, 0.5, 2) ** (relaxation - 1)
-    return weights
-
-
-def _likelihood_gradient_terms(weights: Array, kernels: Array, fixed: Array, observed: Array) -> Array:
-    """For each kernel C, over a batch of folds: alpha.T @ C @ alpha, where alpha is K^-1 y, and trace(K^-1 C)."""
-    root = whitener((weights @ kernels).reshape(fixed.shape) + fixed)
-    alpha = (root.swapaxes(1, 2) @ (root @ observed[:, :, None])).astype(np.float32)
-    products = alpha * alpha.swapaxes(1, 2), (root.swapaxes(1, 2) @ root).astype(np.float32)
-    return namespace(weights).stack([(kernels @ each.reshape(len(root), -1, 1)).sum(axis=(0, 2)) for each in products])
-
-
-def _held_out_fold(
-    shape: Mesh, bands: list[Array], powers: list[Array], warps: list[Array], number: int, others: Array
-) -> tuple[Array, Array, Array]:
-    """For one bone probed without noise: each kernel as the others give it, the fixed covariance, and the data y."""
-    xp = namespace(shape.vertices)
-    random, others = np.random.default_rng(number), xp.asarray(others)
-    # Half of the points cluster round a few others, so that the short length scales are put to the test too.
-    spread = xp.asarray(random.permutation(len(shape.vertices))[: _FOLD_POINTS // 2])
-    to_clusters = squared_distances(shape.vertices[spread[:8]], shape.vertices).min(axis=0)
-    clustered = xp.argsort(to_clusters)[: max(len(shape.vertices) // 12, 1)]
-    rows = xp.concatenate([spread, clustered[xp.asarray(random.permutation(len(clustered))[: _FOLD_POINTS // 2])]])
-    positions, normals = shape.vertices[rows], shape.moved(shape.vertices + bands[0][number]).vertex_normals[rows]
-    squared, cosines = squared_distances(positions, positions), normals @ normals.T
-    whole, *details = [dot(band[:, rows], normals) for band in bands]
-
-    def sample_covariance(values: Array) -> Array:
-        centred = values[others] - values[others].mean(axis=0)
-        return centred.T @ centred / (len(others) - 1)
-
-    kernels = [sample_covariance(whole)]
-    for (length_scale, *_), detail, power in zip(thresholds.LOCAL_KERNELS, details, powers, strict=True):
-        window, amplitude = gaussian_kernel(squared, length_scale), xp.sqrt(power[:, rows][others].mean(axis=0))
-        kernels += [window * sample_covariance(detail), window * cosines * xp.outer(amplitude, amplitude)]
-    kernels += [each @ each.T for each in (xp.einsum("vd,vdc->vc", normals, warp[rows]) for warp in warps)]
-    similarity = [pose_jacobian(positions, normals), thresholds.SCALE_SD * dot(positions, normals)[:, None]]
-    jacobian = xp.concatenate(similarity, axis=1).astype(np.float64)
-    fixed = jacobian @ jacobian.T + (1e-7 + 1e-5 * kernels[0].max()) * xp.eye(len(rows))
-    observed = whole[number] - whole[others].mean(axis=0)
-    return xp.stack(kernels).reshape(len(kernels), -1), fixed, observed.astype(np.float64)

@@ -17,6 +17,7 @@ from anatomykit.shape_model.landmarks import Landmarks
 from anatomykit.shape_model.model import ShapeModel
 from anatomykit.shape_model.preprocess.training_set import TrainingSet
 from anatomykit.shape_model.settings import MILLIMETRES_IN, PUBLISHED_VARIANCE_PERCENT, BuildSettings
+from anatomykit.shape_model.surface_samples import mesh_sizes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -84,7 +85,7 @@ def number_groups(groups: Sequence[object], count: int) -> tuple[int, ...]:
 def _warnings(
     training: TrainingSet, model: ShapeModel, residuals: list[float], settings: BuildSettings
 ) -> Iterator[str]:
-    relative, poor = np.array(residuals) / [mesh.size for mesh in training.meshes], thresholds.POOR_BUILD_RESIDUAL
+    relative, poor = np.array(residuals) / mesh_sizes(training.meshes), thresholds.POOR_BUILD_RESIDUAL
     limit = np.clip(thresholds.UNUSUAL_RESIDUAL_RATIO * np.median(relative), poor / 3, poor)
     for at in np.flatnonzero(relative > limit).tolist():
         yield f"The template fits {training.name(at)} badly ({residuals[at]:.3g} mm); is it the same bone, and whole?"

@@ -2,27 +2,32 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import batches_of
+from anatomykit.compute.fusion import fused
 from anatomykit.compute.groups import sum_by
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.sampling import sample_surface
 from anatomykit.geometry.topology import boundary_edges, join_shapes
-from anatomykit.geometry.vectors import dot, length, unit
+from anatomykit.geometry.vectors import cross, dot, length, unit
 from anatomykit.shape_model import thresholds
 from anatomykit.shape_model.barycentric import BarycentricPoints
 from anatomykit.shape_model.build.membrane import MembraneSmoother
+from anatomykit.shape_model.frames import UnitFrame
 from anatomykit.shape_model.kernels import (
     deformation_kernel,
     spread_along_x,
     squared_distance_blocks,
     squared_distances,
 )
+from anatomykit.shape_model.pose.whole import AlignedBone
+from anatomykit.shape_model.surface_samples import sample_meshes
 
 _NYSTROM_POINTS, _RANK, _TEMPLATE_SAMPLES = 300, 90, 2100
 #: The low-rank stage's iterations: the robust loss's scale, the basis functions used, and the matches made each way.
@@ -70,16 +75,13 @@ class NonRigidIcp:
         self._sample_basis = self._corner_basis.mean(axis=0)
         self._rim = boundary_edges(template)[0]
 
-    def sample_targets(self, meshes: Sequence[Mesh], *, is_rough: bool = False) -> TargetSamples:
-        xp, sampled = namespace(meshes[0].faces), []
+    def sample_targets(self, bones: Sequence[AlignedBone], *, is_rough: bool = False) -> TargetSamples:
         count = max(0 if is_rough else _SAMPLES_PER_VERTEX * len(self._template.vertices), _REVERSE_SAMPLES)
-        for mesh in meshes:
-            points, faces = sample_surface(mesh, count, np.random.default_rng(0))
-            around = xp.take(mesh.vertex_normals, mesh.faces[faces[:_REVERSE_SAMPLES]].T, axis=0)
-            sampled.append((points, xp.take(mesh.area_vectors, faces, axis=0), around.sum(axis=0)))
-        points, normals, smooth_normals = map(xp.stack, zip(*sampled, strict=True))
-        rims = xp.stack([*map(_sample_rim, meshes)]) if len(self._rim) else None
-        return TargetSamples(points, unit(normals), unit(smooth_normals), rims)
+        points, *normals = sample_meshes([bone.mesh for bone in bones], count, smooth=_REVERSE_SAMPLES)
+        xp, frames = namespace(points), UnitFrame.stacked([bone.frame for bone in bones])
+        rims = xp.stack([_sample_rim(bone.in_unit_frame()) for bone in bones]) if len(self._rim) else None
+        axes = frames.axes.astype(np.float32)
+        return TargetSamples(frames.to_unit(points), normals[0] @ axes, normals[1] @ axes, rims)
 
     def with_vertices(self, vertices: Array) -> "NonRigidIcp":
         """For the template in another shape. What is smooth on the one is smooth on the other."""
@@ -122,16 +124,15 @@ class NonRigidIcp:
         return shapes + _guide_kernel(vertices, places) @ weights.astype(np.float32)
 
     def _anchors(
-        self, targets: TargetSamples, guides: Guides | None, weights: Array, pull: Array
-    ) -> tuple[Array, Array]:
+        self, targets: TargetSamples, guides: Guides | None, weights: Array, ridge: Array
+    ) -> list[tuple[Array, Array]]:
         """Point-to-point matches of landmarks and rims: their basis, (bones, a, rank), and offsets, both weighted.
 
-        `pull`, (bones, 1, 1), is a surface match's standard deviation over a landmark's.
+        `ridge`, (bones, 1, 1), is a surface match's variance.
         """
-        xp, vertices = namespace(weights), self._template.vertices
-        found = [(weights[:, :0, :1] * self._basis[:0], weights[:, :0])]
+        vertices, found = self._template.vertices, []
         if guides is not None:
-            roots = guides.is_given[..., None] * pull
+            roots = guides.is_given[..., None] * ridge**0.5 / thresholds.GUIDE_SD
             offsets = guides.points - guides.locations.interpolate(vertices)
             found.append((roots * guides.locations.interpolate(self._basis), roots * offsets))
         if targets.rims is not None:
@@ -142,8 +143,7 @@ class NonRigidIcp:
             forward, back = (thresholds.RIM_WEIGHT * forward) ** 0.5, (thresholds.RIM_WEIGHT * back) ** 0.5
             found.append((forward * self._basis[rim], forward * (moves + offsets)))
             found.append((back * self._basis[rim[rows]], back * (others - vertices[rim[rows]])))
-        basis, offsets = (xp.concatenate(column, axis=1).astype(np.float32) for column in zip(*found, strict=True))
-        return basis, offsets
+        return [(basis.astype(np.float32), offsets.astype(np.float32)) for basis, offsets in found]
 
     def _fit_low_rank(self, targets: TargetSamples, guides: Guides | None) -> Array:
         """The basis functions' coefficients, (bones, rank, 3)."""
@@ -155,7 +155,7 @@ class NonRigidIcp:
             normal_length, pool = 0.04 * min(1, (tolerance / 0.05) ** 0.5), 3 * matches
             moves = self._corner_basis[:, None, :pool, :rank] @ weights[:, :rank]
             first, second, third = corners[:, None, :pool] + moves
-            normals = unit(xp.cross(second - first, third - first))
+            normals = unit(cross(second - first, third - first))
             source = xp.concatenate([(first + second + third) / 3, normal_length * normals], axis=2)
             target = xp.concatenate([targets.points[:, :pool], normal_length * targets.smooth_normals[:, :pool]], 2)
             third_of_pool = slice(step % 3 * matches, (step % 3 + 1) * matches)
@@ -165,16 +165,20 @@ class NonRigidIcp:
             source, target = source[bones, source_rows], target[bones, target_rows]
             # Along the mean of both normals, two samples of one curved surface are level (Rusinkiewicz, 2019).
             normals = unit(source[..., 3:] + target[..., 3:])
-            squared = (dot(target[..., :3] - source[..., :3], normals) / tolerance) ** 2
-            agreement = xp.maximum(dot(source[..., 3:], target[..., 3:]), 0)
-            roots = xp.sqrt(agreement * (700 / matches) / (1 + squared))[..., None]
+            misses, agreement = dot(target[..., :3] - source[..., :3], normals), dot(source[..., 3:], target[..., 3:])
+            roots = _match_roots(misses, agreement, tolerance**-2, 700 / matches)[..., None]
             basis, offsets = self._sample_basis[source_rows, :rank], target[..., :3] - origins[source_rows]
             # A poor fit's matches err together, so they are believed less than its residual alone would say.
-            ridge = (squared.mean(axis=1) * tolerance**2 / thresholds.TRUSTED_RESIDUAL)[:, None, None] ** 2
-            held, held_offsets = self._anchors(targets, guides, weights, ridge**0.5 / thresholds.GUIDE_SD)
-            anchors = held[..., :rank], held_offsets
+            ridge = (dot(misses, misses) / (2 * matches * thresholds.TRUSTED_RESIDUAL))[:, None, None] ** 2
+            anchors = self._anchors(targets, guides, weights, ridge)
             weights[:, :rank] = _solve_coefficients(basis * roots, offsets * roots, normals, anchors, ridge)
         return weights
+
+
+@fused
+def _match_roots(xp: Any, misses: Array, agreement: Array, precision: float, weight: float) -> Array:
+    """The roots of the matches' weights under a Cauchy loss."""
+    return xp.sqrt(xp.maximum(agreement, 0) * weight / (1 + misses * misses * precision))
 
 
 class _PlaneMatches(NamedTuple):
@@ -242,8 +246,12 @@ def _match_rims(points: Array, others: Array, reach: float) -> tuple[Array, Arra
 
 def _nearest_rows(queries: Array, points: Array) -> Array:
     """By brute force, which takes a whole batch of bones at once."""
-    found = [squared.argmin(axis=2) for _, squared in squared_distance_blocks(queries, points)]
-    return namespace(points).concatenate(found, axis=1)
+    xp = namespace(points)
+    # A query's own length is the same for all the points, so it is left out.
+    columns = xp.concatenate([points.swapaxes(1, 2), -0.5 * dot(points, points)[:, None]], axis=1)
+    rows = xp.concatenate([queries, xp.ones_like(queries[..., :1])], axis=2)
+    batches = batches_of(queries, points.shape[0] * points.shape[1], axis=1, is_serial=True)
+    return xp.concatenate([(rows[:, batch] @ columns).argmax(axis=2) for batch in batches], axis=1)
 
 
 def _low_rank_basis(vertices: Array, centres: Array) -> Array:
@@ -255,16 +263,18 @@ def _low_rank_basis(vertices: Array, centres: Array) -> Array:
 
 
 def _solve_coefficients(
-    basis: Array, offsets: Array, normals: Array, anchors: tuple[Array, Array], ridge: Array
+    basis: Array, offsets: Array, normals: Array, anchors: list[tuple[Array, Array]], ridge: Array
 ) -> Array:
     """The maximum a posteriori coefficients, (bones, rank, 3), with which the basis makes up the matches' offsets."""
     xp, (bones, matches, rank) = namespace(basis), basis.shape
     design = (normals[..., None] * basis[:, :, None]).reshape(bones, matches, -1)
     isotropic = thresholds.TANGENTIAL_WEIGHT * (basis.swapaxes(1, 2) @ basis) + ridge * xp.eye(rank, dtype=np.float32)
-    isotropic += anchors[0].swapaxes(1, 2) @ anchors[0]
+    weighted = normals * dot(offsets, normals)[..., None] + thresholds.TANGENTIAL_WEIGHT * offsets
+    right = weighted.swapaxes(1, 2) @ basis
+    for held, held_offsets in anchors:
+        isotropic += held[..., :rank].swapaxes(1, 2) @ held[..., :rank]
+        right += held_offsets.swapaxes(1, 2) @ held[..., :rank]
     system = design.swapaxes(1, 2) @ design
     for start in range(0, 3 * rank, rank):
         system[:, start : start + rank, start : start + rank] += isotropic
-    weighted = normals * dot(offsets, normals)[..., None] + thresholds.TANGENTIAL_WEIGHT * offsets
-    right = (weighted.swapaxes(1, 2) @ basis + anchors[1].swapaxes(1, 2) @ anchors[0]).reshape(bones, -1, 1)
-    return xp.linalg.solve(system, right).reshape(bones, 3, rank).swapaxes(1, 2)
+    return xp.linalg.solve(system, right.reshape(bones, -1, 1)).reshape(bones, 3, rank).swapaxes(1, 2)

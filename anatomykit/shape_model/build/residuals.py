@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.batches import map_in_groups
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.surface import SurfaceIndex
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.sampling import sample_surface
 from anatomykit.geometry.topology import join_shapes
 from anatomykit.shape_model.kernels import spread_along_x
+from anatomykit.shape_model.surface_samples import sample_meshes
 
 _RESIDUAL_SAMPLES = 600
 
@@ -22,9 +20,7 @@ def surface_residuals(meshes: Sequence[Mesh], shapes: Array, faces: Array, progr
 
     def measure_group(numbers: Sequence[int], report: Progress) -> list[float]:
         report("Measuring the residuals", 0)
-        points = xp.stack(
-            [sample_surface(meshes[at], _RESIDUAL_SAMPLES, np.random.default_rng(2))[0] for at in numbers]
-        )
+        points = sample_meshes([meshes[at] for at in numbers], _RESIDUAL_SAMPLES, seed=2).points
         centres = points.mean(axis=1, keepdims=True)
         deformed = shapes[numbers[0] : numbers[-1] + 1] - centres
         gap = 8 * xp.abs(deformed).max()

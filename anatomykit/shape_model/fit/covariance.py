@@ -3,6 +3,8 @@
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.batches import batches_of
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.shape_model.barycentric import BarycentricPoints
 from anatomykit.shape_model.kernels import gaussian_kernel, leading_modes, pose_jacobian, squared_distance_blocks
 from anatomykit.shape_model.model import GaussianProcessPrior
@@ -35,22 +37,33 @@ class PriorCovariance:
 
     def displacements(self, rows: Array | slice, positions: Array, dual_coefficients: Array) -> Array:
         """The posterior mean at these vertices, from the observations' positions, (m, 3), and coefficients, (m, c)."""
-        vertices, split = self._vertices[rows], self.global_count
-        weights = namespace(positions).empty((*vertices.shape[:-1], dual_coefficients.shape[-1]), dtype=np.float32)
-        weights[..., :split] = dual_coefficients[..., :split].sum(axis=-2, keepdims=True)
-        for block, squared in squared_distance_blocks(vertices, positions):
-            for length_scale, columns in self._local_kernels:
-                weights[..., block, columns] = gaussian_kernel(squared, length_scale) @ dual_coefficients[..., columns]
-        return (self._basis[rows] @ weights[..., None])[..., 0] @ self._axes
+        xp, vertices, basis = namespace(positions), self._vertices[rows], self._basis[rows]
+        whole = dual_coefficients[..., : self.global_count].sum(axis=-2, keepdims=True)
+
+        def displace(part: slice) -> Array:
+            weights = xp.empty((*vertices[..., part, :].shape[:-1], dual_coefficients.shape[-1]), dtype=np.float32)
+            weights[..., : self.global_count] = whole
+            for block, squared in squared_distance_blocks(vertices[..., part, :], positions):
+                for length_scale, columns in self._local_kernels:
+                    kernel = gaussian_kernel(squared, length_scale)
+                    weights[..., block, columns] = kernel @ dual_coefficients[..., columns]
+            return (basis[..., part, :, :] @ weights[..., None])[..., 0] @ self._axes
+
+        parts = batches_of(vertices, positions[..., 0].size, axis=-2)
+        return xp.concatenate(map_on_cores(displace, parts, positions), axis=-2)
 
     def local(self, positions: Array, jacobian: Array, other_positions: Array, other_jacobian: Array) -> Array:
         """The covariance, (m, m'), that the local fields give two sets of directed displacements."""
         total = namespace(positions).zeros((*positions.shape[:-1], other_positions.shape[-2]), dtype=np.float32)
         others = other_jacobian.swapaxes(-1, -2).copy()
-        for block, squared in squared_distance_blocks(positions, other_positions):
-            rows = total[..., block, :]
-            for length_scale, columns in self._local_kernels:
-                part = gaussian_kernel(squared, length_scale)
-                part *= jacobian[..., block, columns] @ others[..., columns, :]
-                rows += part
+
+        def fill(part: slice) -> None:
+            for block, squared in squared_distance_blocks(positions[..., part, :], other_positions):
+                rows, own = total[..., part, :][..., block, :], jacobian[..., part, :][..., block, :]
+                for length_scale, columns in self._local_kernels:
+                    term = gaussian_kernel(squared, length_scale)
+                    term *= own[..., columns] @ others[..., columns, :]
+                    rows += term
+
+        map_on_cores(fill, batches_of(positions, other_positions[..., 0].size, axis=-2), positions)
         return total

@@ -8,9 +8,11 @@ import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.dense import whitener
+from anatomykit.compute.threads import side_by_side
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.rigid import Rigid, rotations_by
-from anatomykit.geometry.vectors import dot, unit
+from anatomykit.geometry.vectors import cross, dot, unit
+from anatomykit.geometry.vertex_grid import VertexGrid
 from anatomykit.shape_model import thresholds
 from anatomykit.shape_model.barycentric import BarycentricPoints
 from anatomykit.shape_model.fit import noise_model
@@ -58,9 +60,17 @@ class GaussianProcessFitter:
         noise = np.clip(thresholds.INITIAL_NOISE_MM / mean.size, *thresholds.INITIAL_NOISE_LIMITS)
         self._initial_noise_variance = float(noise) ** 2
         self.shape = self.frame.mesh_to_unit(mean)
-        self.covariance = PriorCovariance(prior, self.frame.axes, self.shape.vertices)
-        self.index = FacingIndex(self.shape)
-        self.search = ShapePoseSearch(self.shape, self.covariance.leading_modes(SEARCH_MODES))
+
+        def covariance_and_modes() -> tuple[PriorCovariance, Array]:
+            covariance = PriorCovariance(prior, self.frame.axes, self.shape.vertices)
+            return covariance, covariance.leading_modes(SEARCH_MODES)
+
+        (covariance, modes), grid, index = side_by_side(
+            faces, covariance_and_modes, lambda: VertexGrid(self.shape.vertices), lambda: FacingIndex(self.shape)
+        )
+        self.covariance: PriorCovariance = covariance
+        self.index: FacingIndex = index
+        self.search = ShapePoseSearch(self.shape, modes, grid)
 
     def first_iteration(self, probed: ProbePoints, candidates: PoseCandidates, extra_noise: float) -> FitState:
         """`iterate`, for a batch of the search's poses. Points are weighted by how near the search left them."""
@@ -134,7 +144,7 @@ class GaussianProcessFitter:
         xp, faces, (corners, weights) = namespace(matches.faces), matches.faces, matches.locations
         moves = self.mean_displacements(posterior, corners.reshape(*faces.shape[:-1], -1)).reshape(*corners.shape, 3)
         first, second, third = xp.moveaxis(self.shape.vertices[corners] + moves, -2, 0)
-        normal_changes = unit(xp.cross(second - first, third - first)) - self.shape.face_normals[faces]
+        normal_changes = unit(cross(second - first, third - first)) - self.shape.face_normals[faces]
         return (weights[..., None, :] @ moves)[..., 0, :] + offset * matches.normals, normal_changes
 
     def _update_state(

@@ -83,13 +83,13 @@ class PoseCandidates:
 class ShapePoseSearch:
     """`modes`, (n, 3, k), are the likeliest ways in which `shape` varies, each of one standard deviation."""
 
-    def __init__(self, shape: Mesh, modes: Array) -> None:
+    def __init__(self, shape: Mesh, modes: Array, grid: VertexGrid | None = None) -> None:
         xp = namespace(modes)
         self._shape, self._modes = shape, xp.ascontiguousarray(modes)
         mode_jacobian = -(shape.vertex_normals[:, None] @ self._modes)[:, 0]
         #: For each vertex, down the rows: its position, its normal, and how each mode changes a point's residual there.
         self._planes = xp.concatenate([shape.vertices, shape.vertex_normals, mode_jacobian], axis=1).T.copy()
-        self._grid = VertexGrid(shape.vertices)
+        self._grid = grid or VertexGrid(shape.vertices)
         # A point this far to the side of its nearest vertex is still over the surface.
         self._squared_slack = (1.2 * self._grid.cell) ** 2 + 1 / len(shape.vertices)
         self._damping = xp.asarray(np.diag(np.array([4.0] * 3 + [100.0] * 3 + [1.0] * modes.shape[2], np.float32)))

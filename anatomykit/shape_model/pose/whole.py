@@ -10,13 +10,12 @@ import numpy as np
 from anatomykit.compute.arrays import Array, download, namespace
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.geometry.mesh import Mesh
-from anatomykit.geometry.sampling import sample_surface
 from anatomykit.geometry.topology import flip_faces
-from anatomykit.geometry.vectors import unit
 from anatomykit.shape_model import thresholds
 from anatomykit.shape_model.frames import UnitFrame
 from anatomykit.shape_model.kernels import rms_radius
 from anatomykit.shape_model.pose.search import PoseCandidates, ShapePoseSearch
+from anatomykit.shape_model.surface_samples import sample_meshes
 
 _SAMPLES, _REFERENCE_SAMPLES = 1000, 6000
 #: So many of the search's best poses are scored with their normals, on so many points.
@@ -42,7 +41,7 @@ class ReferenceBone:
     def __init__(self, mesh: Mesh) -> None:
         self.mesh, self.frame = mesh, UnitFrame.of(mesh)
         self.shape = self.frame.mesh_to_unit(mesh)
-        self._radius = rms_radius(_oriented_samples(self.shape, _SAMPLES)[0])
+        self._radius = rms_radius(sample_meshes([self.shape], _SAMPLES).points[0])
         xp, vertices = namespace(mesh.vertices), self.shape.vertices[:, :, None]
         stretches = vertices * xp.eye(3, dtype=np.float32) * thresholds.ALIGNMENT_STRETCH_SD
         modes = xp.concatenate([vertices * thresholds.ALIGNMENT_SCALE_SD, stretches], axis=2)
@@ -56,8 +55,8 @@ class ReferenceBone:
         Meshes that may not be whole are also tried as parts, at about the reference's size.
         """
         xp = namespace(self.shape.vertices)
-        samples, normals = map(xp.stack, zip(*(_oriented_samples(mesh, _SAMPLES) for mesh in meshes), strict=True))
-        centroids = xp.stack([mesh.centroid for mesh in meshes])
+        samples, normals, _ = sample_meshes(meshes, _SAMPLES)
+        centroids = samples.mean(axis=1)
         samples, cases = samples - centroids[:, None], list(itertools.product(meshes, sides))
 
         def scaled_to(sizes: Array) -> Array:
@@ -79,7 +78,7 @@ class ReferenceBone:
     def align_from(self, start: AlignedBone) -> AlignedBone:
         """The nearest good alignment to a rough one."""
         xp, frame = namespace(self.shape.vertices), start.frame
-        samples, normals = _oriented_samples(start.mesh, _SAMPLES)
+        (samples,), (normals,), _ = sample_meshes([start.mesh], _SAMPLES)
         samples = samples - frame.centre
         found = self._search.refine_whole((samples / frame.size).astype(np.float32), normals, frame.axes.T)
         case = [(start.mesh, -1 if start.is_mirrored else 1)]
@@ -103,10 +102,11 @@ class ReferenceBone:
         turned = thresholds.ALIGNMENT_NORMAL_LENGTH * normals[:, None, :_SCORED_POINTS] @ axes
         gaps = self._oriented.nearest(xp.concatenate([posed, turned], axis=-1).astype(np.float32), slack=0.3)[0]
         grown, costs = download(xp.stack([grown.mean(axis=-1), (gaps**2).mean(axis=-1)]))
+        origins = centroids[:, None] - shifts
         return [
             AlignedBone(
                 mesh,
-                UnitFrame(centroids[at] - shifts[at, best], axes[at, best], float(grown[at, best])),
+                UnitFrame(origins[at, best], axes[at, best], float(grown[at, best])),
                 float(costs[at, best]),
                 side < 0,
             )
@@ -115,11 +115,6 @@ class ReferenceBone:
 
     @cached_property
     def _oriented(self) -> NeighbourIndex:
-        points, normals = _oriented_samples(self.shape, _REFERENCE_SAMPLES)
-        columns = [points, thresholds.ALIGNMENT_NORMAL_LENGTH * normals]
+        (points,), (normals,), _ = sample_meshes([self.shape], _REFERENCE_SAMPLES)
+        columns = [points.astype(np.float32), thresholds.ALIGNMENT_NORMAL_LENGTH * normals]
         return NeighbourIndex(namespace(points).concatenate(columns, axis=1))
-
-
-def _oriented_samples(mesh: Mesh, count: int) -> tuple[Array, Array]:
-    points, faces = sample_surface(mesh, count, np.random.default_rng(0))
-    return points, unit(mesh.area_vectors[faces]).astype(np.float32)
