@@ -39,11 +39,12 @@ def test_each_layers_gradient_is_that_of_finite_differences(spacing):
     (layers, weights, cells), random = small_network(spacing), np.random.default_rng(1)
     values = unet.forward(layers, weights, cells)
     slope = random.normal(size=values[-1].shape)
-    for index, gradient in enumerate(unet.backward(layers, weights, values, slope)):
-        step = 1e-7 * random.normal(size=gradient.shape)
+    gradients = np.split(unet.backward(layers, weights, values, slope), np.cumsum([each.size for each in weights[:-1]]))
+    for index, gradient in enumerate(gradients):
+        step = 1e-7 * random.normal(size=weights[index].shape)
         changed = [each + step if place == index else each for place, each in enumerate(weights)]
         change = ((unet.forward(layers, changed, cells)[-1] - values[-1]) * slope).sum()
-        assert change == pytest.approx((gradient * step).sum(), rel=1e-3)
+        assert change == pytest.approx(gradient @ step.ravel(), rel=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
@@ -52,7 +53,9 @@ def test_muon_steps_about_equally_far_along_every_singular_direction_of_the_grad
     left, _, right = np.linalg.svd(random.normal(size=shape), full_matrices=False)
     weights = [np.zeros((shape[0] + 1, shape[1]), np.float32), np.zeros((3, 2), np.float32)]
     gradient = np.vstack([left * np.geomspace(1, 0.02, 8) @ right, np.ones(shape[1])])
-    Muon(weights).step([gradient.astype(np.float32), np.ones((3, 2), np.float32)], 1)
+    optimiser = Muon(weights, (0.9, 0.99))
+    optimiser.step(np.append(gradient, np.ones(6)).astype(np.float32), 1)
+    weights = optimiser.weights
     steps = -np.diag(left.T @ weights[0][:-1] @ right.T)
     assert 0 < steps.max() < 2 * steps.min()
     assert (weights[0][-1] < 0).all() and (weights[1] < 0).all()

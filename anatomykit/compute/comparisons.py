@@ -13,6 +13,8 @@ from anatomykit.compute.dense import whitener
 from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
+from anatomykit.compute.labelled_scans import LabelledScans
+from anatomykit.compute.neighbourhoods import neighbourhood_rows
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
 from anatomykit.compute.sorting import stable_order
@@ -130,7 +132,12 @@ def _interpolation(xp: Any, random: Generator) -> list[Array]:
     halfway = xp.asarray(np.array([[0, 1], [1, 2], [19_000.4999, 19_000.5001]]))
     grids = [interpolated_grid(voxels, matrix, (4, 4, 14), outside=outside) for outside in (None, math.nan)]
     field = linear_values(voxels[..., :5], xp.asarray(random.uniform(-1, 5, (2, 50)).astype(np.float32)))
-    return [*grids, interpolated(voxels, halfway, order=0), field]
+    scans = [(voxels[None, ..., :side], voxels[None, ..., :side] > 0.5, voxels[..., :side] > 0.7) for side in (4, 9)]
+    stored = LabelledScans([(*each[:2], each[2].astype(np.uint8)) for each in scans], np.array([True, False, False]))
+    views = stored.at(
+        np.array([1, 0]), xp.asarray(random.uniform(-1, 5, (2, 3, 50)).astype(np.float32)), np.eye(2, dtype=int)
+    )
+    return [*grids, interpolated(voxels, halfway, order=0), field, *views]
 
 
 def _filters(xp: Any, random: Generator) -> list[Array]:
@@ -142,6 +149,7 @@ def _filters(xp: Any, random: Generator) -> list[Array]:
         ndimage.distance_transform_edt(dense, sampling=(2.5, 0.7, 1.0)),
         ndimage.label(sparse)[0],
         central_changes(voxels, slice(0, 7)),
+        neighbourhood_rows(voxels.reshape(1, 7, 4, 3, 9), (3, 1, 3)),
         fft.irfftn(fft.rfftn(voxels), values.shape),
     ]
 

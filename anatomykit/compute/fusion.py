@@ -14,6 +14,7 @@ def fused(formula: Callable[..., Any]) -> Callable[..., Any]:
 
     The values are arrays that broadcast together, and Python numbers. The formula may use only operators, ufuncs,
     `xp.where`, `xp.clip` and `astype`, and returns an array or a tuple of arrays, each of the whole broadcast shape.
+    It may change an argument of that shape in place to spare the CPU a copy; use only what it returns.
     Work out anything that involves only numbers before the call: CuPy would make it float64.
     """
 

@@ -106,18 +106,26 @@ def resample_to_spacing(image: Image, spacing: Array) -> Image:
 
 
 def linear_weights(positions: Array, side: int, ratio: float = 1) -> tuple[slice, Array]:
-    """Which of a row's voxels are read at rising `positions`, about `ratio` voxels apart, and with which weights."""
+    """Which of a row's voxels are read at `positions`, (..., n), about `ratio` voxels apart, and with which weights."""
     positions, radius = np.minimum(np.maximum(positions, 0), side - 1), max(1.0, 0.8 * ratio)
-    first, stop = max(int(positions[0] - radius + 1.001), 0), min(int(positions[-1] + radius + 0.999), side)
-    return slice(first, stop), _unit_rows(np.maximum(radius - np.abs(positions[:, None] - np.arange(first, stop)), 0))
+    first, stop = max(int(positions.min() - radius + 1.001), 0), min(int(positions.max() + radius + 0.999), side)
+    distances = np.abs(positions[..., None] - np.arange(first, stop))
+    return slice(first, stop), _unit_rows(np.maximum(radius - distances, 0))
 
 
 def multiply_axes(values: Array, matrices: Mapping[int, Array]) -> Array:
-    """A separable linear map: each matrix, (new side, side), is applied along its axis."""
+    """A separable linear map: each matrix, (new side, side), is applied along its axis.
+
+    A stack of matrices has one for each row of the values' first axis.
+    """
     for axis, matrix in matrices.items():
         before, side, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
-        values = matrix @ values.reshape(*before, side, -1) if after else values.reshape(-1, side) @ matrix.T
-        values = values.reshape(*before, len(matrix), *after)
+        if after:
+            each = matrix.reshape(len(matrix), *[1] * (axis - 1), -1, side) if matrix.ndim == 3 else matrix
+            values = each @ values.reshape(*before, side, -1)
+        else:
+            values = values.reshape(*matrix.shape[:-2], -1, side) @ matrix.swapaxes(-1, -2)
+        values = values.reshape(*before, matrix.shape[-2], *after)
     return values
 
 
@@ -128,4 +136,4 @@ def _gaussian(side: int, sigma: float) -> Array:
 
 
 def _unit_rows(weights: Array) -> Array:
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return (weights / weights.sum(axis=-1, keepdims=True)).astype(np.float32)

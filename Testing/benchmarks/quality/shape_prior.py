@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy import ndimage
@@ -214,7 +215,10 @@ def main():
     parser.add_argument("--effort", type=float, default=1)
     parser.add_argument("--keep", type=Path, help="a folder in which the priors are kept for the next run")
     parser.add_argument("--peer", action="store_true", help="add Chan-Vese, and elastix on the hippocampus")
+    parser.add_argument("--batched", action="store_true", help="train in a GPU's steps, though on the CPU")
     arguments = parser.parse_args()
+    if arguments.batched:
+        mock.patch("anatomykit.shape_prior.train.pipeline.on_device", return_value=True).start()
     if not DATA.is_dir():
         raise SystemExit("The reference data is not at ../shared/data.")
     for task in arguments.tasks:

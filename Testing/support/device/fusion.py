@@ -50,7 +50,7 @@ def _traced(cupy, formula, name, kinds):
         state.history, state.is_old_fusing = None, False
     if not isinstance(kernel, cupy.ElementwiseKernel):
         pytest.fail(f"{name} is not elementwise")
-    parameters = [f"const {each.ctype} {each.name}" for each in kernel.in_params]
+    parameters = [f"{'const' * each.is_const} {each.ctype} &{each.name}" for each in kernel.in_params]
     parameters += [f"{each.ctype} &{each.name}" for each in kernel.out_params]
     source = f"{kernel.preamble}\n__global__ void {name}({', '.join(parameters)}) {{\n{kernel.operation}\n}}"
     return source, [each.dtype for each in kernel.out_params]

@@ -32,6 +32,7 @@ template <class T> struct Array {
 template <class T> T floor(T value) { return __builtin_floor(value); }
 template <class T> T fabs(T value) { return __builtin_fabs(value); }
 template <class T> T sqrt(T value) { return __builtin_sqrt(value); }
+float rintf(float value) { return __builtin_rintf(value); }
 float __int_as_float(int bits) { union { int whole; float real; } both = {bits}; return both.real; }
 int atomicCAS(int *at, int expected, int value) { int old = *at; if (old == expected) *at = value; return old; }
 """

@@ -49,15 +49,17 @@ class PlacedWindow:
             grey, known, affine = xp.flip(grey, axis + 1), xp.flip(known, axis + 1), affine @ mirror(shape, axis)
         steps, shift = np.diag(window.to_fine)[:-1] * np.subtract(window.coarse.pool, 1), np.eye(len(shape) + 1)
         shift[:-1, -1] = steps * LOOKS[number][0][-len(shape) :]
-        logits = window.refined(self._coarse_logits(member, affine @ shift)[0], -shift[:-1, -1], shape)
+        logits = window.refined(self._coarse_logits(member, affine @ shift)[0][None], -shift[None, :-1, -1], shape)[0]
         # Far from every label there is nothing to correct.
         start, stop = bounding_box(logits[1:].max(axis=0) > logits[0] - thresholds.CERTAIN_LOGIT)
         unit = window.fine.unit
         sides = np.minimum(-((start - stop - 2 * unit) // unit) * unit, shape)
         start = np.clip(start - unit + (start + (shift[:-1, -1] > 0)) % 2, 0, shape - sides)
         box = (slice(None), *map(slice, start.tolist(), (start + sides).tolist()))
-        inputs = window.fine_inputs(grey[box], known[box], split_cells(logits[box], window.fine.pool))
-        logits[box] += voxel_logits(forward(model.layers[1], member[1], inputs)[-1], window.fine.pool)
+        inputs = window.fine_inputs(
+            grey[None, *box], known[None, *box], split_cells(logits[None, *box], window.fine.pool)
+        )
+        logits[box] += voxel_logits(forward(model.layers[1], member[1], inputs)[-1], window.fine.pool)[0]
         logits -= logits[0].copy()
         return xp.flip(logits, axis + 1)[xp.asarray(model.anatomy.mirror_labels)] if is_mirrored else logits
 
@@ -65,5 +67,5 @@ class PlacedWindow:
         """Also where the scan is."""
         window = self._model.window
         grey, known, inside = self._blurred.sampled(affine @ window.to_fine, window.coarse.shape)
-        logits = forward(self._model.layers[0], member[0], window.coarse_inputs(grey, known))[-1]
-        return voxel_logits(logits, window.coarse.pool), inside
+        logits = forward(self._model.layers[0], member[0], window.coarse_inputs(grey[None], known[None]))[-1]
+        return voxel_logits(logits, window.coarse.pool)[0], inside

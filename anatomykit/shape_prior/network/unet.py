@@ -8,11 +8,13 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.fusion import fused
+from anatomykit.compute.neighbourhoods import neighbourhood_rows
 
 Sides = tuple[int, ...]
 
@@ -83,49 +85,46 @@ def initial_weights(layers: Sequence[Convolution], random: np.random.Generator) 
 
 
 def forward(layers: Sequence[Convolution], weights: Sequence[Array], cells: Array) -> list[Array]:
-    """The input, each layer's output, and last the logits, which are (outputs, batch, *cells)."""
-    xp, values, skipped = namespace(cells), [cells], []
+    """The input, each layer's output, and last the logits, which are (batch, outputs, *cells)."""
+    values, skipped = [cells], []
     for layer, matrix in zip(layers[:-1], weights, strict=False):
         before = values[-1]
         if layer.role == "down":
             skipped.append(before)
             before = _fold(before, layer.pool)
-        after = (_columns(before, layer.kernel) @ matrix[:-1]).reshape(*before.shape[:-1], -1)
-        after += matrix[-1]
+        after = (neighbourhood_rows(before, layer.kernel) @ matrix[:-1]).reshape(*before.shape[:-1], -1)
         if layer.role == "up":
-            after = _unfold(after, layer.pool)
-            after += skipped.pop()
-        elif layer.role == "residual":
-            after += before
-        values.append(xp.maximum(after, 0, out=after))
-    logits = weights[-1][:-1].T @ _rows(values[-1]).T
+            after += matrix[-1]
+            values.append(_rectified_sum(_unfold(after, layer.pool), skipped.pop()))
+        else:
+            values.append(_rectified_sum(after, matrix[-1], *[before] * (layer.role == "residual")))
+    logits = weights[-1][:-1].T @ _rows_by_view(values[-1]).swapaxes(1, 2)
     logits += weights[-1][-1][:, None]
-    return [*values, logits.reshape(-1, *cells.shape[:-1])]
+    return [*values, logits.reshape(len(cells), -1, *cells.shape[1:-1])]
 
 
-def backward(
-    layers: Sequence[Convolution], weights: Sequence[Array], values: Sequence[Array], slope: Array
-) -> list[Array]:
-    """The loss's gradient in each layer's weights, from the `values` of `forward` and its gradient in the logits."""
-    xp, slope, skipped = namespace(slope), slope.reshape(len(slope), -1), []
-    ones = xp.ones((1, slope.shape[1]), slope.dtype)
-    gradients = [xp.concatenate([(slope @ _rows(values[-2])).T, ones @ slope.T])]
-    slope = (slope.T @ weights[-1][:-1].T).reshape(values[-2].shape)
+def backward(layers: Sequence[Convolution], weights: Sequence[Array], values: Sequence[Array], slope: Array) -> Array:
+    """The loss's gradient in every layer's weights in turn, from `forward`'s `values` and its slope in the logits."""
+    xp, slope, skipped = namespace(slope), slope.reshape(*slope.shape[:2], -1), []
+    ones = xp.ones((1, slope.size // slope.shape[1]), slope.dtype)
+    matrix, biases = slope @ _rows_by_view(values[-2]), ones[:, : slope.shape[2]] @ slope.swapaxes(1, 2)
+    backwards = [biases.sum(axis=0), matrix.sum(axis=0).T]
+    slope = (slope.swapaxes(1, 2) @ weights[-1][:-1].T).reshape(values[-2].shape)
     for index in reversed(range(len(layers) - 1)):
         layer, before, matrix = layers[index], values[index], weights[index][:-1]
-        slope *= values[index + 1] > 0
+        slope = _where_active(slope, values[index + 1])
         if layer.role == "up":
             skipped.append(slope)
             slope = _fold(slope, layer.pool)
         elif layer.role == "down":
             before = _fold(before, layer.pool)
-        biases = ones[:, : slope.size // layer.outputs] @ _rows(slope)
+        backwards.append(ones[:, : slope.size // layer.outputs] @ _rows(slope))
         if layer.role == "stem":
-            gradients.append(xp.concatenate([_columns(before, layer.kernel).T @ _rows(slope), biases]))
+            backwards.append(neighbourhood_rows(before, layer.kernel).T @ _rows(slope))
             break
         # The slope's columns serve both products, since a convolution's transpose is one with the kernel reversed.
-        columns = _columns(slope, layer.kernel)
-        gradients.append(xp.concatenate([_transposed(columns.T @ _rows(before), layer.outputs), biases]))
+        columns = neighbourhood_rows(slope, layer.kernel)
+        backwards.append(_transposed(columns.T @ _rows(before), layer.outputs))
         earlier = (columns @ _transposed(matrix, layer.inputs)).reshape(before.shape)
         if layer.role == "down":
             earlier = _unfold(earlier, layer.pool)
@@ -133,30 +132,48 @@ def backward(
         elif layer.role == "residual":
             earlier += slope
         slope = earlier
-    return gradients[::-1]
+    return xp.concatenate([each.ravel() for each in backwards[::-1]])
+
+
+@fused
+def _rectified_sum(xp: Any, values: Array, *terms: Array) -> Array:
+    for term in terms:
+        values += term
+    return xp.maximum(values, 0, out=values)
+
+
+@fused
+def _where_active(_: Any, slope: Array, outputs: Array) -> Array:
+    slope *= outputs > 0
+    return slope
 
 
 def softmax(logits: Array) -> Array:
-    """Over the first axis. The floor keeps clear of subnormal numbers, which slow a processor many times."""
-    xp = namespace(logits)
-    odds = xp.exp(xp.maximum(logits - logits.max(axis=0), -20))
-    odds /= odds.sum(axis=0)
+    """Over the second axis. The floor keeps clear of subnormal numbers, which slow a processor many times."""
+    odds = _odds(logits, logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
     return odds
 
 
+@fused
+def _odds(xp: Any, logits: Array, greatest: Array) -> Array:
+    return xp.exp(xp.maximum(logits - greatest, -20))
+
+
 def split_cells(voxels: Array, pool: Sides) -> Array:
-    """(..., *grid) as (..., voxels of a cell, *cells)."""
-    leading = (slice(None),) * (voxels.ndim - len(pool))
-    parts = [voxels[leading + corner] for corner in _corners(pool)]
-    return namespace(voxels).stack(parts, axis=-1 - len(pool))
+    """(batch, channels, *grid) as (batch, channels, voxels of a cell, *cells)."""
+    cells = [side // factor for side, factor in zip(voxels.shape[2:], pool, strict=True)]
+    blocks = voxels.reshape(*voxels.shape[:2], *itertools.chain(*zip(cells, pool, strict=True)))
+    parts = blocks.transpose(0, 1, *range(3, blocks.ndim, 2), *range(2, blocks.ndim, 2))
+    return namespace(voxels).ascontiguousarray(parts).reshape(*voxels.shape[:2], -1, *cells)
 
 
 def voxel_logits(logits: Array, pool: Sides) -> Array:
-    """The logits of `forward` for a batch of one, as (labels, *grid): the inverse of `split_cells`."""
-    xp, cells = namespace(logits), logits.reshape(-1, math.prod(pool), *logits.shape[2:])
-    voxels = xp.empty((len(cells), *np.multiply(cells.shape[2:], pool).tolist()), cells.dtype)
+    """The logits of `forward` as (batch, labels, *grid): the inverse of `split_cells`."""
+    xp, cells = namespace(logits), logits.reshape(len(logits), -1, math.prod(pool), *logits.shape[2:])
+    voxels = xp.empty((*cells.shape[:2], *np.multiply(cells.shape[3:], pool).tolist()), cells.dtype)
     for index, corner in enumerate(_corners(pool)):
-        voxels[:, *corner] = cells[:, index]
+        voxels[:, :, *corner] = cells[:, :, index]
     return voxels
 
 
@@ -169,22 +186,12 @@ def _rows(values: Array) -> Array:
     return values.reshape(-1, values.shape[-1])
 
 
+def _rows_by_view(values: Array) -> Array:
+    return values.reshape(len(values), -1, values.shape[-1])
+
+
 def _transposed(matrix: Array, inputs: int) -> Array:
     return matrix.reshape(-1, inputs, matrix.shape[1])[::-1].swapaxes(1, 2).reshape(-1, inputs)
-
-
-def _columns(values: Array, kernel: Sides) -> Array:
-    """Each cell's neighbourhood as a row, with zeros beyond the edges, which makes a convolution a matrix product."""
-    if max(kernel) == 1:
-        return _rows(values)
-    xp, (count, *sides, width) = namespace(values), values.shape
-    padded = xp.zeros(
-        (count, *(side + taps - 1 for side, taps in zip(sides, kernel, strict=True)), width), values.dtype
-    )
-    padded[:, *(slice(taps // 2, taps // 2 + side) for side, taps in zip(sides, kernel, strict=True))] = values
-    strides = (*padded.strides[:-1], *padded.strides[1:])
-    windows = xp.lib.stride_tricks.as_strided(padded, (count, *sides, *kernel, width), strides)
-    return xp.ascontiguousarray(windows).reshape(-1, math.prod(kernel) * width)
 
 
 def _fold(values: Array, pool: Sides) -> Array:

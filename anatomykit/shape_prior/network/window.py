@@ -46,11 +46,11 @@ class Stage:
         return plan_layers(self.spacing, self.levels, channels * (voxels + 1) + hints, voxels * (labels + 1))
 
     def inputs(self, grey: Array, known: Array, hints: Array) -> Array:
-        """(1, *cells, inputs): each cell's greys, how much of each channel is missing there, and its `hints`."""
+        """(batch, *cells, inputs): each cell's greys, how much of each channel is missing there, and its `hints`."""
         xp, greys = namespace(grey), split_cells(grey * known, self.pool)
-        missing = 1 - split_cells(known, self.pool).mean(axis=1, dtype=xp.float32)
-        inputs = xp.concatenate([greys.reshape(-1, *greys.shape[2:]), missing, hints])
-        return xp.ascontiguousarray(xp.moveaxis(inputs, 0, -1))[None]
+        missing = 1 - split_cells(known, self.pool).mean(axis=2, dtype=xp.float32)
+        inputs = xp.concatenate([greys.reshape(len(greys), -1, *greys.shape[3:]), missing, hints], axis=1)
+        return xp.ascontiguousarray(xp.moveaxis(inputs, 1, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,21 +101,25 @@ class Window:
         """The matrix from the coarse grid's indices to the fine one's."""
         return np.linalg.solve(self.fine.affine, self.coarse.affine)
 
+    @functools.cached_property
+    def _cell_places(self) -> Array:
+        cells = np.floor_divide(self.coarse.shape, self.coarse.pool).tolist()
+        return np.stack(np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in cells), indexing="ij"))
+
     def coarse_inputs(self, grey: Array, known: Array) -> Array:
         """A cell's hints are where in the window it lies. The mean shape is none: it drags organs to the mean size."""
-        xp, cells = namespace(grey), np.floor_divide(self.coarse.shape, self.coarse.pool).tolist()
-        places = xp.meshgrid(*(xp.linspace(-1, 1, side, dtype=xp.float32) for side in cells), indexing="ij")
-        return self.coarse.inputs(grey, known, xp.stack(places))
+        xp, places = namespace(grey), self._cell_places
+        return self.coarse.inputs(grey, known, xp.broadcast_to(xp.asarray(places), (len(grey), *places.shape)))
 
     def fine_inputs(self, grey: Array, known: Array, logits: Array) -> Array:
         """A cell's hints are the coarse stage's probabilities, softened, from `logits` that `split_cells` gave."""
-        return self.fine.inputs(grey, known, 2 * softmax(logits.mean(axis=1) / 2))
+        return self.fine.inputs(grey, known, 2 * softmax(logits.mean(axis=2) / 2))
 
-    def refined(self, logits: Array, start: Array, shape: Sequence[int]) -> Array:
-        """The coarse logits, (labels + 1, *grid), interpolated in a box of the fine grid."""
+    def refined(self, logits: Array, starts: Array, shape: Sequence[int]) -> Array:
+        """The coarse logits, (batch, labels + 1, *grid), each interpolated in a box of the fine grid."""
         steps, origin = np.diag(self.to_fine), self.to_fine[:-1, -1]
-        places = [(np.arange(side) + start[axis] - origin[axis]) / steps[axis] for axis, side in enumerate(shape)]
+        places = [(np.arange(side) + starts[:, at, None] - origin[at]) / steps[at] for at, side in enumerate(shape)]
         read, weights = zip(*map(linear_weights, places, self.coarse.shape), strict=True)
         xp = namespace(logits)
-        matrices = dict(reversed(list(enumerate(upload_together(weights, xp), 1))))
-        return multiply_axes(xp.ascontiguousarray(logits[:, *read]), matrices)
+        matrices = dict(reversed(list(enumerate(upload_together(weights, xp), 2))))
+        return multiply_axes(xp.ascontiguousarray(logits[:, :, *read]), matrices)

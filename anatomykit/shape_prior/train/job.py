@@ -25,7 +25,7 @@ from anatomykit.shape_prior.shapes.model_selection import select_kernel
 from anatomykit.shape_prior.train.cross_validation import calibration_of, validation_figures, validation_warnings
 from anatomykit.shape_prior.train.grouping import group_labels
 from anatomykit.shape_prior.train.pairing import check_pairs
-from anatomykit.shape_prior.train.pipeline import learn_networks
+from anatomykit.shape_prior.train.pipeline import learn_networks, plan_training
 from anatomykit.shape_prior.train.preparation import prepare_training
 from anatomykit.shape_prior.train.reduction import scanned_spacing
 from anatomykit.shape_prior.trained import Structure, TrainedPrior
@@ -99,18 +99,13 @@ def train_prior(
             network, prepared = prepare_training(
                 maps, channels, values, [*rotations.values()], people, effort, part.part(0, 0.02)
             )
-            network, left_out = learn_networks(
-                network,
-                [models[label].prior for label in window],
-                prepared,
-                people,
-                effort,
-                part.part(0.02, 1),
-            )
+            schedule, priors = plan_training(network, len(prepared), effort), [models[label].prior for label in window]
+            network, left_out = learn_networks(network, priors, prepared, people, schedule, part.part(0.02, 1))
             networks.append(replace(network, labels=window))
             for index, label in enumerate(window):
                 calibrations[label] = calibration_of(left_out, index)
                 rows[label] = validation_figures(left_out, index) | rows[label] | {"prior_weight": 0.0}
+                rows[label] |= {"training_steps": schedule.steps, "scans_per_step": schedule.batch}
                 warnings += [_about(learnt[label], learnt, each) for each in validation_warnings(left_out, index, maps)]
         if groups is not None and len(set(groups)) == 1:
             warnings.append("All the scans are one person's, so cross-validation says nothing about other people.")
