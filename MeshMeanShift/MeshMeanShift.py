@@ -32,7 +32,7 @@ from anatomykit.scene.host import (
     ScriptedLoadableModuleWidget,
 )
 from anatomykit.scene.logic import JobLogic
-from anatomykit.scene.models import add_model, read_polymesh
+from anatomykit.scene.models import add_model, mask_polymesh, read_polymesh
 from anatomykit.scene.nodes import Node, Scene, Source, all_or_nothing, is_a, name_of, node_of, scene_of
 from anatomykit.scene.seed_marks import read_seeds
 from anatomykit.scene.split_outputs import SplitInputs, SplitOutputs
@@ -105,9 +105,12 @@ class MeshMeanShiftLogic(ScriptedLoadableModuleLogic, JobLogic):
 
         checked = SplitSettings.of(settings)
         learnt = None if like is None else LearntParts.from_archive(read_archive(like))
-        surface, isFinite = drop_non_finite(read_polymesh(mesh, checked.label))
-        placed, names = read_seeds(seeds, curves)
         mask = read_mask(mesh, checked.label) if _hasVoxels(mesh) else None
+        if mask is None or is_a(mesh, "vtkMRMLSegmentationNode"):
+            shape = read_polymesh(mesh, checked.label)
+        else:
+            shape = mask_polymesh(mask, name_of(mesh))
+        (surface, isFinite), (placed, names) = drop_non_finite(shape), read_seeds(seeds, curves)
         triangles, polygons = self.runner(lambda _: surface.triangles())
         compute = functools.partial(self.compute, settings=checked, job="parts", size=len(polygons))
         if learnt is None:

@@ -59,6 +59,23 @@ def test_every_core_works_at_once_and_the_first_items_error_is_raised_after_all_
     assert sorted(ended) == [0, 1, 2, 3]
 
 
+def test_work_inside_work_takes_the_idle_cores_and_no_more(four_cores):
+    together, running, most = threading.Barrier(4, timeout=30), [], []
+
+    def inner(item):
+        running.append(item)
+        most.append(len(running))
+        if item < 2:
+            together.wait()
+        time.sleep(0.002)
+        running.pop()
+        return item
+
+    assert map_on_cores(lambda _: map_on_cores(inner, range(2), None), range(2), None) == [[0, 1]] * 2
+    assert map_on_cores(lambda _: sum(map_on_cores(inner, range(2, 22), None)), range(3), None) == [230] * 3
+    assert max(most) == 4
+
+
 def test_work_on_a_gpu_stays_in_the_calling_thread(four_cores):
     with standin_gpu() as device:
         used = map_on_cores(lambda _: threading.get_ident(), range(9), like=device.xp.zeros(1))

@@ -10,14 +10,8 @@ from support.device import gpu_variants, run_on
 
 def scans_of(shapes):
     random = np.random.default_rng(0)
-    return [
-        (
-            random.random((2, *shape), np.float32),
-            random.random((2, *shape)) > 0.3,
-            random.integers(3, size=shape, dtype="u1"),
-        )
-        for shape in shapes
-    ]
+    values = [random.random((5, *shape), np.float32) for shape in shapes]
+    return [(each[:2], each[2:4] > 0.3, np.uint8(3 * each[4])) for each in values]
 
 
 NUMBERS, WANTED = np.array([1, 0, 1]), np.array([[0, 1, 2], [0, 2, 1], [2, 0, 1]])

@@ -59,7 +59,7 @@ def surveyed(points, colours, labels, stride, with_camera):
     curve = sort_by_morton_code(points, SILENT)
     sites, tones, labels = take_sites(curve, stride), tones_of(colours[curve.order]), labels[curve.order]
     camera = recover_camera(sample_patches(curve), curve.from_world(np.zeros(3))) if with_camera else None
-    survey = Survey(sites.points, tones.T[:, sites.rows].T, camera)
+    survey = Survey(sites.points, tones.T[:, sites.rows].T, lambda: camera)
     for fixed in survey.shape, survey.coloured:
         fixed |= halved(fixed)
     for evidence in filter(None, (survey.surface, survey.connectivity, survey.colour, survey.picture)):

@@ -1,5 +1,7 @@
 """The job: a cloud in, and for each point whether it is kept or why it goes."""
 
+import functools
+
 from anatomykit.cleaning.guidance import Guidance
 from anatomykit.cleaning.mesh_faces import propagate_along_faces
 from anatomykit.cleaning.pipeline import find_camera, score_points
@@ -73,8 +75,9 @@ def examine_cloud(cloud: PointCloud, links: Array, settings: CleanSettings, prog
     elif settings.method == "published":
         scores, warnings = score_as_published(curve, colours, settings, progress.part(0.1, 0.95))
     else:
-        camera, warnings = find_camera(curve, settings)
-        scores, rows = score_points(curve, colours, camera, progress.part(0.1, 0.9))
+        sought = functools.cache(lambda: find_camera(curve, settings))
+        scores, rows = score_points(curve, colours, lambda: sought()[0], progress.part(0.1, 0.9))
+        camera, warnings = sought()
         if len(links):
             progress("Following faces", 0.9)
             along = xp.arange(len(points), dtype=xp.int32)

@@ -1,5 +1,7 @@
 """The default method: perceptrons judge a subsample of sites in several passes, and then the points between them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from anatomykit.cleaning.bodies import find_bodies, find_pieces, find_reasons, prominence
@@ -38,7 +40,7 @@ def find_camera(curve: MortonOrder, settings: CleanSettings) -> tuple[Camera | N
 
 
 def score_points(
-    curve: MortonOrder, colours: Array | None, camera: Camera | None, progress: Progress
+    curve: MortonOrder, colours: Array | None, sought: Callable[[], Camera | None], progress: Progress
 ) -> tuple[PointScores, Array]:
     """Outlier scores, and the row of them for each point of the curve. `colours`, (n, 3), are in the input's order."""
     xp, sites, tones = namespace(curve.points), take_sites(curve), None
@@ -47,10 +49,12 @@ def score_points(
         # Some programs write one colour for a scan that has none.
         tones = tones if (tones != tones[0]).any() else None
     with single_blas_thread():
-        survey = Survey(sites.points, tones, camera, progress.part(0, 0.45))
+        survey = Survey(sites.points, tones, sought, progress.part(0, 0.45))
         by_shape = _judge(survey, None, SHAPE_PASSES, progress.part(0.45, 0.6))
         doubts = by_shape if tones is None else _judge(survey, by_shape, COLOUR_PASSES, progress.part(0.6, 0.8))
-    if camera is None:  # Only a picture can show that a colour in smooth surface is the background's, and no paint.
+    if (
+        camera := survey.camera
+    ) is None:  # Only a picture can show that a colour in smooth surface is the background's, and no paint.
         doubts = xp.minimum(doubts, MAX_COLOUR_GAIN * by_shape)
     progress("Finding bodies", 0.8)
     kept, level = doubts <= xp.maximum(doubts.min(), 0.5), survey.pyramid.sites

@@ -11,7 +11,7 @@ from anatomykit.cleaning.point_scores import Examination
 from anatomykit.cleaning.reasons import Reason
 from anatomykit.cleaning.settings import CleanSettings
 from anatomykit.compute.arrays import Array
-from anatomykit.compute.batches import in_batches
+from anatomykit.compute.batches import each_batch, in_batches
 from anatomykit.compute.groups import count_by, sum_by
 from anatomykit.report import Report
 
@@ -68,6 +68,11 @@ def _count_reasons(reasons: Array) -> dict[str, int]:
 def _describe_bodies(points: Array, labels: Array) -> list[dict[str, Any]]:
     """The size and centre of each body, largest first. Label 0 is for the removed points."""
     count = int(labels.max()) + 1
-    sizes, sums = count_by(labels, count)[1:], sum_by(labels, points, count)[1:]
+
+    def add_up(batch: slice) -> tuple[Array, Array]:
+        own = labels[batch].astype(np.intp)
+        return count_by(own, count)[1:], sum_by(own, points[batch], count)[1:]
+
+    sizes, sums = (np.sum(parts, axis=0) for parts in zip(*each_batch(add_up, labels, 3), strict=True))
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     return [{"points": int(sizes[body]), "centre_mm": (sums[body] / sizes[body]).tolist()} for body in order]

@@ -18,7 +18,9 @@ def connected_components(node_count: int, first: Array, second: Array) -> tuple[
         from anatomykit.compute.gpu import graphs
 
         return graphs.components(node_count, first, second)
-    edges = sparse.csr_array((np.ones(len(first)), (first, second)), (node_count, node_count))
+    # From pairs, SciPy would also sort each row and add up repeats, which takes longer than the search.
+    starts = np.append(0, np.cumsum(count_by(first, node_count)))
+    edges = sparse.csr_array((np.ones(len(first)), second.take(stable_order(first)), starts), (node_count, node_count))
     return csgraph.connected_components(edges, directed=False)
 
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from scipy.spatial import cKDTree
 
 from anatomykit.compute.arrays import Array, on_device
-from anatomykit.compute.threads import core_count
+from anatomykit.compute.threads import map_on_cores
 
-#: Below this many neighbours in all, starting threads costs more than it saves.
-_THREADED_FROM = 5000
+#: The neighbours in all below which threads cost more than they save, and the most that two threads share at a time.
+_THREADED_FROM, _SHARED = 2000, 40_000
 
 
 class NeighbourIndex:
@@ -34,8 +35,7 @@ class NeighbourIndex:
         if on_device(flat):
             distances, indices = self._tree.query(flat, count, slack)
         else:
-            workers = core_count() if len(flat) * count >= _THREADED_FROM else 1
-            distances, indices = self._tree.query(flat, count, eps=slack, workers=workers)
+            distances, indices = self._query_on_cores(flat, count, slack)
         shape = (*queries.shape[:-1], count)
         return distances.reshape(shape), indices.reshape(shape)
 
@@ -43,3 +43,11 @@ class NeighbourIndex:
         """Distance and index, (...), of the point nearest to each query."""
         distances, indices = self.query(queries, 1, slack)
         return distances[..., 0], indices[..., 0]
+
+    def _query_on_cores(self, queries: Array, count: int, slack: float) -> tuple[Array, ...]:
+        """SciPy's own workers would start new threads each time, and could not take the cores that fall idle."""
+        if len(queries) * count < _THREADED_FROM:
+            return tuple(self._tree.query(queries, count, eps=slack))
+        parts = np.array_split(queries, 2 * (len(queries) * count // _SHARED + 1))
+        found = map_on_cores(lambda part: self._tree.query(part, count, eps=slack), parts, queries)
+        return tuple(map(np.concatenate, zip(*found, strict=True)))

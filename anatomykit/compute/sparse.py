@@ -22,9 +22,17 @@ def sparse_matrix(values: Array, rows: Array, columns: Array, shape: tuple[int, 
     return sparse.csr_matrix((values, (rows, columns)), shape=shape)
 
 
+def screened_laplacian(first: Array, second: Array, conductances: Array, leaks: Array) -> SparseMatrix:
+    """The Laplacian of a graph on the host whose links have these ends, plus the diagonal of its nodes' `leaks`."""
+    nodes, both = np.arange(len(leaks)), np.tile(conductances, 2)
+    here, there = np.concatenate([first, second, nodes]), np.concatenate([second, first, nodes])
+    entries = np.append(-both, leaks + np.bincount(here[: len(both)], both, len(leaks)))
+    return sparse.csc_array((entries, (here, there)), (len(leaks), len(leaks)))
+
+
 def sparse_solver(matrix: SparseMatrix) -> Callable[[Array], Array]:
     """The function that solves `matrix @ x = right` for `right` of (n,) or (n, k). It works in float64 inside."""
-    solve_columns = _float64_solver(matrix.astype(np.float64))
+    solve_columns = _float64_solver(matrix if matrix.dtype == np.float64 else matrix.astype(np.float64))
 
     def solve(right: Array) -> Array:
         solution = solve_columns(right.reshape(len(right), -1).astype(np.float64, copy=False))
@@ -39,4 +47,5 @@ def _float64_solver(matrix: SparseMatrix) -> Callable[[Array], Array]:
 
         return conjugate_gradients(matrix.tocsr())
     symmetric = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
-    return splu(matrix.tocsc(), **symmetric).solve
+    # A mesh's factors have no dense blocks worth gathering.
+    return splu(matrix.tocsc(), relax=1, panel_size=1, **symmetric).solve

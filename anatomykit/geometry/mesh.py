@@ -7,6 +7,7 @@ from functools import cached_property
 from anatomykit.compute.arrays import Array, namespace
 from anatomykit.compute.groups import sum_by
 from anatomykit.compute.sorting import ranks_of, stable_order
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.vectors import cross, dot, length, unit
 
 
@@ -69,7 +70,8 @@ class Mesh:
         is_used = xp.zeros(len(self.vertices), dtype=bool)
         is_used[self.faces.ravel()] = True
         used = xp.flatnonzero(is_used)
-        order = used[stable_order(*(ranks_of(self.vertices[:, axis][used]) for axis in (2, 1, 0)))]
+        ranks = map_on_cores(lambda axis: ranks_of(self.vertices[:, axis][used]), (2, 1, 0), used)
+        order = used[stable_order(*ranks, bits=len(used).bit_length())]
         ordered = xp.take(self.vertices, order, axis=0)
         x, y, z = (ordered[1:] != ordered[:-1]).T
         is_new = xp.ones(len(order), dtype=bool)

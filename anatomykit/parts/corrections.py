@@ -65,8 +65,7 @@ class SplitState:
         }
 
     def label_image(self) -> Image:
-        image, labels = label_image(self.split), [0, *self.catalogue.voxel_labels]
-        return image.with_voxels(np.array(labels, np.min_scalar_type(max(labels)))[image.voxels])
+        return label_image(self.split, self.catalogue.voxel_labels)
 
     def parts_under(self, points: Seeds | None) -> list[int]:
         if points is None:

@@ -79,12 +79,13 @@ def measure_split(prepared: Prepared, labels: PartLabels, settings: SplitSetting
     )
 
 
-def label_image(split: Split) -> Image:
-    """The label map that was split, with each voxel holding its part plus 1."""
+def label_image(split: Split, values: Sequence[int] | None = None) -> Image:
+    """The label map that was split, with each voxel holding its part's value, or else its part plus 1."""
     interior = split.prepared.interior
     if interior is None or interior.mask is None:
         raise InputError("it has no voxels to label; a label map is needed", split.prepared.solid.surface.mesh.name)
-    return interior.mask.paint(split.part_labels.voxels + 1)
+    parts = split.part_labels.voxels
+    return interior.mask.paint(parts + 1 if values is None else np.take(values, parts))
 
 
 def face_confidences(split: Split) -> Array:

@@ -14,6 +14,7 @@ from anatomykit.files import polymeshes
 from anatomykit.files.formats import is_image
 from anatomykit.files.polymeshes.polydata import from_polydata, to_polydata
 from anatomykit.files.polymeshes.textures import turned_over
+from anatomykit.geometry.image import Image
 from anatomykit.geometry.mesh import Mesh
 from anatomykit.geometry.polymesh import COLOUR_ARRAYS, NORMALS, PolyMesh
 from anatomykit.geometry.vectors import unit
@@ -31,12 +32,16 @@ def read_polymesh(source: Source, label: int | None = None) -> PolyMesh:
     if path and not is_image(path):
         return polymeshes.read_polymesh(path)[0]
     if path or is_a(source, "vtkMRMLLabelMapVolumeNode"):
-        return from_polydata(mask_surface(read_mask(source, label)), name_of(source))
+        return mask_polymesh(read_mask(source, label), name_of(source))
     local, node = local_polymesh(source), node_of(source)
     if len(local.points) == 0:
         raise InputError("it has no points", local.name)
     is_placed = node.GetParentTransformNode() is not None
     return moved_polymesh(local, functools.partial(points_to_world, node)) if is_placed else local
+
+
+def mask_polymesh(mask: Image, name: str) -> PolyMesh:
+    return from_polydata(mask_surface(mask), name)
 
 
 def read_mesh(source: Source, label: int | None = None) -> Mesh:

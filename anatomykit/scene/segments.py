@@ -86,7 +86,7 @@ def local_segment_surface(source: Source) -> vtkPolyData:
 def mask_surface(mask: Image) -> vtkPolyData:
     """The smooth surface that Slicer shows for a segment with these voxels."""
     segmentation = slicer.vtkSegmentation()
-    segment = _add_labelmap_segment(segmentation, to_oriented_image(mask), mask.name)
+    segment = _add_labelmap_segment(segmentation, _labelmap(mask), mask.name)
     segmentation.CreateRepresentation(_SURFACE)
     return _outward(_surface(segment, mask.name))
 

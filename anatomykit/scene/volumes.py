@@ -5,6 +5,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from anatomykit.errors import InputError
 from anatomykit.geometry.image import Image
+from anatomykit.geometry.masks import bounding_box
 from anatomykit.scene.nodes import Node, Scene, Segment, Source, add_node, file_of, is_a, name_of, node_of, wrong_kind
 from anatomykit.scene.segments import local_segment
 from anatomykit.scene.transforms import from_vtk_matrix, to_vtk_matrix
@@ -78,10 +79,14 @@ def _from_file(source: Source, labels: bool | None) -> Image:
 
 
 def _one_label(image: Image, label: int | None) -> Image:
-    mask = image.voxels != 0 if label is None else image.voxels == label
-    if not mask.any():
+    box = ... if label == 0 else tuple(map(slice, *bounding_box(image.voxels)))
+    # Most of a label map is empty, and pages of zeros take no time or memory until they are written.
+    mask, values = np.zeros(image.voxels.shape, bool), image.voxels[box]
+    mask[box] = values != 0 if label is None else values == label
+    if not mask[box].any():
         raise InputError("it is empty" if label is None else f"it has no voxel of label {label}", image.name)
-    if label is None and len(present := np.unique(image.voxels[mask])) > 1:
+    if label is None and (inside := values[mask[box]]).min() != inside.max():
+        present = np.unique(inside)
         listed = ", ".join(f"{value:g}" for value in present[:_LABELS_LISTED])
         more = ", ..." if len(present) > _LABELS_LISTED else ""
         raise InputError(f"it has {len(present)} labels ({listed}{more}); choose one (--label)", image.name)

@@ -18,7 +18,7 @@ _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 def write_face_labels(path: Path, labels: Array) -> None:
     """One label from 0 a line, as `.seg` files have them. A face that is in no part has -1."""
     with whole_file(path) as temporary:
-        temporary.write_text("".join(f"{label}\n" for label in np.asarray(labels).tolist()), "ascii", newline="")
+        temporary.write_text("%d\n" * len(labels) % tuple(np.asarray(labels).tolist()), "ascii", newline="")
 
 
 def write_table(path: Path, columns: Mapping[str, Sequence[Any] | Array]) -> None:

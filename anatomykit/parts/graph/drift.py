@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from anatomykit.compute.arrays import Array
-from anatomykit.compute.sparse import sparse_solver
+from anatomykit.compute.sparse import screened_laplacian, sparse_solver
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.geometry.vectors import dot, length, unit
 from anatomykit.parts.graph.sites import SiteGraph
 from anatomykit.parts.learned.features import Features
@@ -19,23 +18,25 @@ def ball_mean(sites: SiteGraph, radius: float, likeness: Array | float = 1) -> C
     A ball is one implicit step of diffusion. It spreads through a link in proportion to its `likeness`.
     """
     conductances = radius**2 * likeness * sites.borders / sites.steps
-    one_way = sparse.csr_array((conductances, (sites.first, sites.second)), (len(sites), len(sites)))
-    solve = sparse_solver(sparse.diags_array(sites.sizes) + csgraph.laplacian(one_way + one_way.T))
+    solve = sparse_solver(screened_laplacian(sites.first, sites.second, conductances, sites.sizes))
     return lambda values: solve(sites.sizes[:, None] * values)
 
 
 def drift_features(sites: SiteGraph, radii: Sequence[float]) -> Features:
     """How far the balls at a link's two ends draw apart in one and two steps. Likely boundaries confine them."""
-    first, second = sites.first, sites.second
-    features: Features = {}
-    for number, radius in enumerate(radii):
+    ends = np.array([sites.first, sites.second])
+
+    def drift(number: int) -> Features:
+        radius = radii[number]
         mean = ball_mean(sites, radius, (1 - sites.ratings) ** 4 + 1e-4)
         once = mean(sites.centres)
         twice, shifts = mean(once), (once - sites.centres) / radius
-        features |= {
-            f"drift{number}_once": np.log(length(once[first] - once[second]) / sites.steps + 0.01),
-            f"drift{number}_twice": np.log(length(twice[first] - twice[second]) / radius + 0.003),
-            f"drift{number}_cosine": dot(unit(shifts)[first], unit(shifts)[second]),
-            f"drift{number}_together": length(shifts[first] + shifts[second]),
+        (apart, further, moves, ways) = (each.take(ends, axis=0) for each in (once, twice, shifts, unit(shifts)))
+        return {
+            f"drift{number}_once": np.log(length(apart[0] - apart[1]) / sites.steps + 0.01),
+            f"drift{number}_twice": np.log(length(further[0] - further[1]) / radius + 0.003),
+            f"drift{number}_cosine": dot(*ways),
+            f"drift{number}_together": length(moves[0] + moves[1]),
         }
-    return features
+
+    return {name: each for found in map_on_cores(drift, range(len(radii)), ends) for name, each in found.items()}

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.groups import max_by, min_by, sum_by
+from anatomykit.compute.threads import side_by_side
 from anatomykit.geometry.sampling import farthest_nodes
 from anatomykit.geometry.vectors import dot, length, unit
 from anatomykit.parts.learned.features import Features, add_prefix, name_columns
@@ -48,9 +49,11 @@ def describe_patches(shell: Shell) -> ShellDescriptors:
     extremities = farthest_nodes(graph.geodesics, length(graph.centres).argmax(axis=0, keepdims=True), EXTREMITIES)
     distances = graph.geodesics.distances(extremities)
     protrusion = sum_by(distances.argmin(axis=0), areas, len(extremities)) @ distances
-    links, patches = _curvature_features(graph, smoother)
+    (links, patches), thickness = side_by_side(
+        areas, lambda: _curvature_features(graph, smoother), lambda: _thickness_features(graph)
+    )
     links |= name_columns(("crease", "concave_crease"), np.arcsinh(5 * shell.creases))
-    patches |= smooth(_thickness_features(graph), 2)
+    patches |= smooth(thickness, 2)
     context = {name: patches[name] for name in ("thickness", "scale1_max_curvature")}
     context |= {f"scale{n}_concavity": np.minimum(patches[f"scale{n}_min_curvature"], 0) for n in (0, 1)}
     context = smooth(context, 4)

@@ -1,11 +1,11 @@
 """Functions on a shell that change fastest where a boundary is likely, so that their isolines are likely cuts."""
 
 import numpy as np
-from scipy import sparse
 
 from anatomykit.compute.arrays import Array
 from anatomykit.compute.graphs import Graph
-from anatomykit.compute.sparse import sparse_solver
+from anatomykit.compute.sparse import screened_laplacian, sparse_solver
+from anatomykit.compute.threads import side_by_side
 from anatomykit.geometry.sampling import farthest_nodes
 from anatomykit.parts import thresholds
 from anatomykit.parts.learned.descriptors import ShellDescriptors
@@ -22,8 +22,11 @@ def harmonic_fields(descriptors: ShellDescriptors, probabilities: Array) -> Arra
     graph, areas = descriptors.shell.graph, descriptors.shell.graph.areas
     paths = Graph(len(graph), graph.first, graph.second, link_costs(graph, probabilities))
     # Pockets that likely boundaries close off get a source too, though they may not stick out.
-    sources = farthest_nodes(paths, np.append(descriptors.core, descriptors.extremities), thresholds.FIELD_SOURCES)
-    solve = sparse_solver(_weighted_laplacian(graph, probabilities) + sparse.diags_array(1e-6 * areas))
+    salient = np.append(descriptors.core, descriptors.extremities)
+    laplacian = screened_laplacian(graph.first, graph.second, _conductances(graph, probabilities), 1e-6 * areas)
+    sources, solve = side_by_side(
+        areas, lambda: farthest_nodes(paths, salient, thresholds.FIELD_SOURCES), lambda: sparse_solver(laplacian)
+    )
     currents = np.tile(-areas[:, None], len(sources))
     currents[sources, np.arange(len(sources))] += 1
     potentials = solve(currents).T
@@ -42,9 +45,6 @@ def link_costs(graph: DualGraph, probabilities: Array) -> Array:
     return graph.link_lengths + thresholds.BOUNDARY_DETOUR * PATCH_WIDTH * probabilities**2
 
 
-def _weighted_laplacian(graph: DualGraph, probabilities: Array) -> sparse.csr_array:
-    conductances = graph.border_lengths / np.maximum(graph.link_lengths, PATCH_WIDTH / 2)
-    conductances /= 1 + (probabilities / thresholds.HALF_CONDUCTANCE_PROBABILITY) ** 2
-    one_way = sparse.csr_array((conductances, (graph.first, graph.second)), (len(graph), len(graph)))
-    both_ways = one_way + one_way.T
-    return sparse.diags_array(both_ways.sum(axis=1)) - both_ways
+def _conductances(graph: DualGraph, probabilities: Array) -> Array:
+    open_links = graph.border_lengths / np.maximum(graph.link_lengths, PATCH_WIDTH / 2)
+    return open_links / (1 + (probabilities / thresholds.HALF_CONDUCTANCE_PROBABILITY) ** 2)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from anatomykit.compute.arrays import Array
+from anatomykit.compute.batches import each_batch
 from anatomykit.compute.perceptron import MlpEnsemble
 from anatomykit.parts.learned.features import Features
 from anatomykit.parts.thresholds import FEATURE_LIMIT
@@ -33,7 +34,9 @@ class FeatureClassifier:
 
     def predict(self, features: Features) -> Array:
         """Probabilities, (rows, outputs), averaged over the members."""
-        return expit(self.ensemble.logits(self.standardise(features))).mean(axis=0)
+        rows = self.standardise(features)
+        parts = each_batch(lambda batch: expit(self.ensemble.logits(rows[batch])).mean(axis=0), rows, 256)
+        return np.concatenate(parts)
 
     def standardise(self, features: Features) -> Array:
         if different := features.keys() ^ set(self.names):

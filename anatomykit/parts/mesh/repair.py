@@ -63,7 +63,7 @@ def repair_mesh(mesh: Mesh, progress: Progress = SILENT) -> RepairedMesh:
     kept, twins, is_manifold = _distinct_faces(welded)
     # The wider tolerance also collapses slivers, so it is used only on what the narrow one leaves open.
     for edge_fraction in 0, SEAM_EDGE_FRACTION:
-        if (stitched := _close_seams(welded, welded.faces[kept], twins, edge_fraction)) is not None:
+        if (stitched := _close_seams(welded, welded.faces.take(kept, axis=0), twins, edge_fraction)) is not None:
             progress("Closing seams", 0.45)
             welded = stitched
             kept, twins, is_manifold = _distinct_faces(welded)
@@ -96,31 +96,37 @@ def _distinct_faces(mesh: Mesh) -> tuple[Array, Array, Array]:
     """The faces that are neither collapsed nor repeats, with their `_twin_half_edges`."""
     xp = namespace(mesh.faces)
     a, b, c = mesh.faces.T
-    is_kept = (a != b) & (b != c) & (c != a)
-    kept = xp.flatnonzero(is_kept)
-    twins, is_manifold = _twin_half_edges(mesh.faces[kept], len(mesh.vertices))
+    kept = xp.flatnonzero((a != b) & (b != c) & (c != a))
+    tails, heads = half_edges(mesh.faces.take(kept, axis=0))
+    low, high = xp.minimum(tails, heads), xp.maximum(tails, heads)
+    order = stable_order(low, high, bits=len(mesh.vertices).bit_length())
+    edges = (low * len(mesh.vertices) + high).take(order)
+    twins, is_manifold = _twin_half_edges(order, edges)
     if is_manifold.all():
         return kept, twins, is_manifold
-    non_manifold = kept[xp.unique(twins[:, ~is_manifold] // 3)]
-    corners = xp.sort(mesh.faces[non_manifold], axis=1)
-    order = xp.lexsort(corners.T)
-    repeats = non_manifold[order[1:][(corners[order[1:]] == corners[order[:-1]]).all(axis=1)]]
+    non_manifold = xp.unique(twins[:, ~is_manifold] // 3)
+    corners = xp.sort(mesh.faces[kept[non_manifold]], axis=1)
+    rows = xp.lexsort(corners.T)
+    repeats = non_manifold[rows[1:][(corners[rows[1:]] == corners[rows[:-1]]).all(axis=1)]]
     if len(repeats) == 0:
         return kept, twins, is_manifold
-    is_kept[repeats] = False
-    kept = xp.flatnonzero(is_kept)
-    return kept, *_twin_half_edges(mesh.faces[kept], len(mesh.vertices))
+    is_first = xp.ones(len(kept), dtype=bool)
+    is_first[repeats] = False
+    stays = xp.repeat(is_first, 3)
+    places = xp.flatnonzero(stays.take(order))
+    return kept[is_first], *_twin_half_edges((xp.cumsum(stays) - 1).take(order.take(places)), edges.take(places))
 
 
-def _twin_half_edges(faces: Array, vertex_count: int) -> tuple[Array, Array]:
-    """Pairs of half-edges on one edge, chained where more than two faces meet, and whether each edge is manifold."""
-    xp = namespace(faces)
-    tails, heads = half_edges(faces)
-    low, high = xp.minimum(tails, heads), xp.maximum(tails, heads)
-    order = stable_order(low, high)
-    is_repeat = xp.pad(xp.diff((low * vertex_count + high)[order]) == 0, 1)
+def _twin_half_edges(order: Array, edges: Array) -> tuple[Array, Array]:
+    """Pairs of half-edges on one edge, chained where more than two faces meet, and whether each edge is manifold.
+
+    `order` lists the half-edges so that their `edges` rise.
+    """
+    xp = namespace(edges)
+    is_repeat = xp.pad(edges[1:] == edges[:-1], 1)
     places = xp.flatnonzero(is_repeat)
-    return xp.stack([order[places - 1], order[places]]), ~(is_repeat[places - 1] | is_repeat[places + 1])
+    pairs = xp.stack([order.take(places - 1), order.take(places)])
+    return pairs, ~(is_repeat.take(places - 1) | is_repeat.take(places + 1))
 
 
 def _is_boundary(faces: Array, twins: Array) -> Array:

@@ -1,6 +1,5 @@
 """The default method's training on images, after the shapes."""
 
-import contextvars
 import dataclasses
 from collections.abc import Sequence
 
@@ -9,7 +8,7 @@ import numpy as np
 from anatomykit.compute.arrays import Array, namespace, on_device, upload
 from anatomykit.compute.batches import map_with_progress
 from anatomykit.compute.progress import Progress
-from anatomykit.compute.threads import core_count, limit_cores, map_on_cores
+from anatomykit.compute.threads import map_on_cores
 from anatomykit.shape_prior import thresholds
 from anatomykit.shape_prior.network.augmentation import TrainingScans
 from anatomykit.shape_prior.network.model import Member, NetworkModel
@@ -38,7 +37,7 @@ def learn_networks(
     """
     like, share = cases[0].training.labels, thresholds.VALIDATION_SHARE
     folds = assign_folds(people, np.array([case.truth.volumes > 0 for case in cases]))
-    scans, cores = TrainingScans([case.training for case in cases], model.window.is_thick), max(core_count() // 2, 1)
+    scans = TrainingScans([case.training for case in cases], model.window.is_thick)
     randoms = [np.random.default_rng(fold) for fold in range(2)]
     members: list[Member] = [
         upload([initial_weights(layers, random) for layers in model.layers], namespace(like)) for random in randoms
@@ -53,10 +52,9 @@ def learn_networks(
                 done[fold] = fraction
                 part(stage, sum(done) / 2)
 
-            limit_cores(cores)
             return train_member(model, members[fold], scans, repeats[fold], steps, randoms[fold], Progress(report))
 
-        return map_on_cores(lambda fold: contextvars.copy_context().run(train, fold), range(2), like)
+        return map_on_cores(train, range(2), like)
 
     def validate(index: int) -> LeftOutCase:
         return validate_case(dataclasses.replace(model, members=(members[folds[index]],)), shapes, cases[index])
