@@ -59,7 +59,6 @@ PARTS = {
     "features": feature_rows,
     "mean-shift": mean_shift_rows,
     "stand-in": device_rows("on_standin"),
-    "host": device_rows("host_shares"),
     "gpu": device_rows("on_gpu"),
 }
 

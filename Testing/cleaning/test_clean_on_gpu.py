@@ -67,7 +67,7 @@ def test_waits_for_the_device_do_not_grow_with_the_cloud():
         with standin_gpu(host_stages=HOST_STAGES["default"]) as device:
             run_method(examine_cloud, scan_with_links(count), CleanSettings(device="gpu"))
         waits.append(device.waits)
-    assert max(waits) < 100
+    assert waits[1] < 1.2 * waits[0]
 
 
 def test_ten_million_points_would_fit_in_four_gigabytes(monkeypatch):

@@ -28,7 +28,7 @@ from anatomykit.compute.arrays import on_device
 from anatomykit.gpu_setup import samples
 from anatomykit.report import Report
 from anatomykit.settings import JobSettings
-from benchmarks.speed.gpu import with_host_stages
+from benchmarks.speed.device_jobs import HOST_STAGES
 from support.device import standin_gpu
 
 def method(values, settings, progress):
@@ -40,7 +40,7 @@ def method(values, settings, progress):
 
 job, stages = sys.argv[1], ()
 if job == "register":
-    stages = with_host_stages(samples.registering())[1]
+    stages = HOST_STAGES[job]
 else:
     apart = lambda first, second: first.figures["value"] - second.figures["value"]
     samples.SAMPLES[job] = lambda: samples.SampleJob(method, [samples.np.ones(1)], JobSettings, apart, "mm", 0.5)

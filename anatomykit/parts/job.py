@@ -93,7 +93,9 @@ def _split(prepared: Prepared, seeds: Seeds, settings: SplitSettings, progress: 
     if settings.method == "published":
         labels, notes = _grow_published(prepared, placed.sites, settings, progress.part(0, 0.4))
     else:
-        labels = label_sites(prepared.shape, sites, placed.sites, seeds.parts, settings.parts, progress.part(0, 0.4))
+        with host_stage("patches"):
+            given = placed.sites, seeds.parts, settings.parts
+            labels = label_sites(prepared.shape, sites, *given, progress.part(0, 0.4))
     if (joined := sites.sizes[labels < 0].sum() / sites.sizes.sum()) > WARN_UNLABELLED:
         measure = "area" if prepared.cut == "surface" else "volume"
         warning = (

@@ -67,7 +67,8 @@ def prepare_mask(
     patches, surface = patch_surface(solid, settings, None, progress.part(0.3, 0.5))
     progress("Choosing the cut", 0.5)
     is_chosen = settings.method == "default" and settings.cut == "auto"
-    is_jointed = is_chosen and jointed_probability(surface) > LEAST_JOINTED
+    with host_stage("patches"):
+        is_jointed = is_chosen and jointed_probability(surface) > LEAST_JOINTED
     if mask is None and not (is_jointed or settings.cut == "volume"):
         return along_surface(solid, polygons, patches, surface, None, settings)
     progress("Finding the voxels", 0.55)
@@ -108,8 +109,8 @@ def along_surface(
     settings: SplitSettings,
 ) -> Prepared:
     surface = solid.surface
-    ratings = np.zeros(len(shape.graph.first)) if settings.method == "published" else shape.ratings
     with host_stage("patches"):
+        ratings = np.zeros(len(shape.graph.first)) if settings.method == "published" else shape.ratings
         axes, centroid, site_of_face = download(
             (surface.axes, surface.centroid, patches.patch_of[surface.face_of_input])
         )

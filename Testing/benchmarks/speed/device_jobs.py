@@ -23,12 +23,24 @@ _PRIOR = {"scans": 10, "spacing": 2.0, "effort": 0.1}
 _FULL = {
     "build": _MODEL,
     "fit": _MODEL,
-    "train": _PRIOR,
+    "train": {**_PRIOR, "effort": 1},
     "segment": _PRIOR,
     "clean": {"points": 10_000_000},
     "register": {"side": 256},
     "deformable": {"side": 256},
     "parts": {"faces": 1_000_000},
+}
+_SEARCH_STAGES = {"thumbnails", "k-means tilt", "sample points", "pose steps"}
+#: Where each job may download what grows with its input.
+HOST_STAGES = {
+    "build": {"small sets"},
+    "fit": set(),
+    "train": {"pairing", "kernel PCA", "landmarks"},
+    "segment": {"gaps"},
+    "clean": {"grid size", "camera", "deciding"},
+    "register": _SEARCH_STAGES,
+    "deformable": _SEARCH_STAGES,
+    "parts": {"patches", "minimum cut"},
 }
 
 

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from anatomykit.compute.progress import Progress
 from anatomykit.files.images import write_image
@@ -17,8 +18,7 @@ from anatomykit.scene.models import read_polymesh
 from anatomykit.scene.startup import private_scene
 from anatomykit.scene.workspace import Workspace
 from benchmarks.speed import SEED
-from benchmarks.speed.cpu import medians
-from benchmarks.speed.workloads import Clean, Fit, Parts, Register
+from benchmarks.speed.cpu import medians, prepared
 from KMeansRegistration import KMeansRegistrationLogic
 from KPCASegmentation import KPCASegmentationLogic
 from MeshMeanShift import MeshMeanShiftLogic
@@ -47,8 +47,14 @@ def serial_against_parallel():
         yield row
 
 
+def _usual(job, root):
+    """The description of a job's input at its usual size, and the files of its first case."""
+    description, (command, *_), _ = prepared(job, "usual", root)
+    return description, [word for word in command[: command.index("-o")] if isinstance(word, Path)]
+
+
 def _shape_model(root, workspace):
-    logic, (model_file, points_file) = ShapeModelFittingLogic(), Fit(root, "usual").ready().inputs()
+    logic, (model_file, points_file) = ShapeModelFittingLogic(), _usual("fit", root)[1]
     model, probed = workspace.load_archive(model_file), read_polymesh(points_file).points
     points, further = add_markups(workspace.scene, PolyMesh(probed[:50]), "Points"), iter(probed[50:].tolist())
     fitted = [logic.fit(model, points)]
@@ -60,7 +66,7 @@ def _shape_model(root, workspace):
     yield _row("Live refit after a point, about 50 placed", place_and_refit)
     yield _row("Mode slider", lambda: logic.explore(model, [1.0, -2.0]))
     folders = (root / f"export-{time.time_ns()}" for _ in itertools.count())
-    yield _row("Export 13 subjects", lambda: logic.export(model, root / "subjects.csv", next(folders)))
+    yield _row("Export 18 subjects", lambda: logic.export(model, root / "subjects.csv", next(folders)))
 
 
 def _organs(root, workspace):
@@ -73,23 +79,23 @@ def _organs(root, workspace):
 
 def _cleaning(root, workspace):
     logic, strengths = PointCloudCleanLogic(), itertools.cycle([0.4, 0.6])
-    cleaned = logic.clean(workspace.load_model(*Clean(root, "usual").ready().inputs()))
+    cleaned = logic.clean(workspace.load_model(*_usual("clean", root)[1]))
     yield _row("Strength slider, 1M points", lambda: logic.revise(cleaned, strength=next(strengths)))
     yield _row("Save that scene", lambda: workspace.save_scene(root / "scene.mrb"))
 
 
 def _registration(root, workspace):
-    work = Register(root, "usual").ready()
-    fixed, moving = map(workspace.load_volume, work.inputs())
+    description, files = _usual("register", root)
+    fixed, moving = map(workspace.load_volume, files)
     logic = KMeansRegistrationLogic()
     logic.register(fixed, moving)
-    yield _row(f"Resample {work.describe()}", lambda: logic.resample(moving, fixed))
+    yield _row(f"Resample {description}", lambda: logic.resample(moving, fixed))
 
 
 def _parts(root, workspace):
-    logic, counts, work = MeshMeanShiftLogic(), itertools.count(3), Parts(root, "usual").ready()
-    split = logic.split(workspace.load_model(*work.inputs()))
-    yield _row(f"Closed models of the parts, {work.describe()}", lambda: logic.makeModels(split))
+    logic, counts, (description, files) = MeshMeanShiftLogic(), itertools.count(3), _usual("parts", root)
+    split = logic.split(workspace.load_model(*files))
+    yield _row(f"Closed models of the parts, {description}", lambda: logic.makeModels(split))
     yield _row("Segments of those parts", lambda: logic.makeSegments(split))
     yield _row("Part-count slider on that mesh", lambda: logic.resplit(split, next(counts)))
 

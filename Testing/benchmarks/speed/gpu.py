@@ -1,15 +1,16 @@
 """The GPU part: times on a real GPU, or what can be learnt of the GPU path without one."""
 
-import collections
 import time
-from unittest import mock
 
-from anatomykit.compute import arrays
 from anatomykit.compute.trust import gpu_fault
-from benchmarks.speed.device_jobs import DEVICE_JOBS
+from benchmarks.speed.device_jobs import DEVICE_JOBS, HOST_STAGES
 
 #: The most values that may be downloaded outside a host stage, by whether the job is full-sized.
 _SMALL_DOWNLOAD = {False: 256, True: 4096}
+#: What an H100 showed over whole jobs: the least and most seconds for an operation, and a transfer's bytes a second.
+_OPERATION_SECONDS, _TRANSFER_RATE = (50e-6, 95e-6), 4e9
+#: Six tenths of the bytes a second that its memory is rated at.
+_MEMORY_RATE = 2e12
 
 
 def on_gpu(name, full=True):
@@ -32,45 +33,30 @@ def on_gpu(name, full=True):
 
 
 def on_standin(name, full=True):
-    """The job's traffic and memory on the stand-in device, and its difference from the CPU's result."""
+    """The job's traffic on the stand-in device, the H100's seconds that it predicts, and the difference from the CPU."""
     from support.device import standin_gpu
     from support.device.nvrtc import compile_together
 
     job = DEVICE_JOBS[name](full)
-    _, stages, expected = with_host_stages(job)
-    with standin_gpu(host_stages=stages, small=_SMALL_DOWNLOAD[full]) as device:
+    cpu_seconds, expected = _timed(job, "cpu")
+    with standin_gpu(host_stages=HOST_STAGES[name], small=_SMALL_DOWNLOAD[full]) as device:
         found = job.run("gpu")
     compile_together(device.fused)
     counts = {count: getattr(device, count) for count in ("uploads", "downloads", "waits", "operations")}
-    sizes = {f"{size}_mb": getattr(device, f"{size}_bytes") / (1 << 20) for size in ("uploaded", "downloaded", "peak")}
-    return {"job": name, **counts, **sizes, **_agreement(job, found, expected)}
+    sizes = {f"{size}_mb": getattr(device, f"{size}_bytes") / 1e6 for size in ("uploaded", "downloaded", "peak")}
+    return {"job": name, "cpu_s": cpu_seconds, **counts, **sizes, **_prediction(device), **_agreement(job, found, expected)}
+
+
+def _prediction(device):
+    """At best the device works while the host launches, and at worst they take turns."""
+    host = sum(seconds for stage, seconds in device.stage_seconds.items() if stage != "result")
+    fixed = host + (device.uploaded_bytes + device.downloaded_bytes) / _TRANSFER_RATE
+    (least, most), busy = (device.operations * each for each in _OPERATION_SECONDS), device.touched_bytes / _MEMORY_RATE
+    return {"host_s": host, "least_s": fixed + max(least, busy), "most_s": fixed + most + busy}
 
 
 def _agreement(job, found, expected):
     return {"difference": float(job.difference(found, expected)), "tolerance": job.tolerance, "unit": job.unit}
-
-
-def host_shares(name):
-    """The full-sized job on the CPU, and how much of that a GPU would leave on the host."""
-    seconds, stages, _ = with_host_stages(DEVICE_JOBS[name](True))
-    listed = ", ".join(f"{stage} {spent:.2f} s ({spent / seconds:.0%})" for stage, spent in stages.items())
-    return {"job": name, "cpu_s": seconds, "host_stages": listed or "none"}
-
-
-def with_host_stages(job):
-    """The job's seconds on the CPU, those of each host stage, and its result."""
-    seconds = collections.Counter()
-
-    class Stopwatch:
-        def set(self, name):
-            return name, time.perf_counter()
-
-        def reset(self, token):
-            seconds[token[0]] += time.perf_counter() - token[1]
-
-    with mock.patch.object(arrays, "current_host_stage", Stopwatch()):
-        total, result = _timed(job, "cpu")
-    return total, seconds, result
 
 
 def _timed(job, device):

@@ -1,5 +1,6 @@
 """What crossed between host and device, and the rule on downloads."""
 
+import time
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
@@ -56,10 +57,9 @@ class Device:
     waits: int = 0
     operations: int = 0
     touched_bytes: int = 0
-    multiplications: int = 0
     live_bytes: int = 0
     peak_bytes: int = 0
-    entered_stages: set = field(default_factory=set)
+    stage_seconds: Counter = field(default_factory=Counter)
     kernels: set = field(default_factory=set, repr=False)
     accesses: Counter = field(default_factory=Counter, repr=False)
     fused: set = field(default_factory=set, repr=False)
@@ -90,8 +90,6 @@ class Device:
     def note_call(self, routine, arguments, keywords=None, result=None):
         """`routine` is a name for `pkgutil.resolve_name`, or a kind and what is run. Returns the result."""
         arrays = [each._host for each in leaves((arguments, result)) if isinstance(each, self.xp.ndarray)]
-        if str(routine).endswith(("matmul", "matmul__")):
-            self.multiplications += arrays[-1].size * arrays[0].shape[-1]
         # A look-up reads no more of its table than it returns.
         if str(routine).endswith(("take", "getitem", "setitem")):
             arrays = arrays[1:] * 2
@@ -125,12 +123,15 @@ def current():
 
 
 class StageRecorder:
-    """Takes the place of `current_host_stage`, to see which stages are entered."""
+    """Takes the place of `current_host_stage`, to see which stages are entered and how long they take."""
 
     def __init__(self, variable):
-        self._variable = variable
-        self.get, self.reset = variable.get, variable.reset
+        self._variable, self.get = variable, variable.get
 
     def set(self, name):
-        current().entered_stages.add(name)
-        return self._variable.set(name)
+        return self._variable.set(name), name, time.perf_counter()
+
+    def reset(self, entry):
+        token, name, started = entry
+        self._variable.reset(token)
+        current().stage_seconds[name] += (time.perf_counter() - started) * (self.get() is None)

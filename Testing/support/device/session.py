@@ -30,7 +30,7 @@ def standin_gpu(host_stages=(), small=256, run_threads=False, trusted=True, cach
         if trusted:  # The check is made once on a machine, so it is no part of a job's counts.
             record_verdict(PRIMITIVES, PASSED)
         yield device
-    if missed := device.host_stages - device.entered_stages:
+    if missed := device.host_stages - device.stage_seconds.keys():
         pytest.fail(f"these host stages were listed and never entered: {sorted(missed)}")
 
 

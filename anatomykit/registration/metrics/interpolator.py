@@ -33,14 +33,21 @@ class LinearInterpolator:
 
     def __call__(self, indices: Array) -> tuple[Array, ...]:
         """The values, and their derivatives per voxel along each axis, each (n,), at float32 `indices`, (d, n)."""
+        return _interpolate_cells(*self._cells_at(indices))
+
+    def values(self, indices: Array) -> Array:
+        """The same without the derivatives."""
+        return _cell_values(*self._cells_at(indices))
+
+    def _cells_at(self, indices: Array) -> list[Array]:
         whole, fractions = _split_indices(indices, self._last[:, None])
         # Exact, since a level has fewer than 2 ** 24 voxels.
-        return _interpolate_cells(*fractions, *self._corners.at((self._strides @ whole).astype(np.int64)))
+        return [*fractions, *self._corners.at((self._strides @ whole).astype(np.int64))]
 
     def values_at(self, points: Array) -> Array:
         """The values at world points, (..., d), both on the host."""
         indices = self.to_index.rotation @ points.reshape(-1, points.shape[-1]).T + self.to_index.translation[:, None]
-        values = self(self.xp.asarray(indices.astype(np.float32)))[0]
+        values = self.values(self.xp.asarray(indices.astype(np.float32)))
         with host_stage("sample points"):
             return download(values).reshape(points.shape[:-1])
 
@@ -57,6 +64,19 @@ def _interpolate_cells(_: Any, *parts: Array) -> tuple[Array, ...]:
     """From a point's d fractions, and then the 2 ** d corners of its cell."""
     dimension = len(parts).bit_length() - 1
     return tuple(_interpolate_axes(parts[:dimension], parts[dimension:]))
+
+
+@fused
+def _cell_values(_: Any, *parts: Array) -> Array:
+    dimension = len(parts).bit_length() - 1
+    corners = parts[dimension:]
+    for fraction in reversed(parts[:dimension]):
+        corners, fars = corners[::2], corners[1::2]
+        for near, far in zip(corners, fars, strict=True):
+            far -= near
+            far *= fraction
+            near += far
+    return corners[0]
 
 
 def _interpolate_axes(fractions: Sequence[Array], corners: Sequence[Array]) -> list[Array]:

@@ -1,6 +1,7 @@
 """Maximising an image metric from many poses at once. Sums over points are the device's, and steps the host's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ class MetricOptimiser:
         self._offsets, self._few_offsets = upload_together([offsets, offsets[:, :: self._stride].copy()], target.xp)
 
     def score_poses(self, poses: Rigid) -> ScoredPoses:
-        return ScoredPoses(poses, *self._evaluate_metric(self._source.to_matrices(self._target.to_index @ poses))[:2])
+        matrices = self._source.to_matrices(self._target.to_index @ poses)
+        return ScoredPoses(poses, *self._add_up(self._score_points, matrices)[:2])
 
     def optimise(self, poses: Rigid, schedule: OptimiserSchedule, protected: int = 0) -> ScoredPoses:
         """The poses' optima, scored before the last step.
@@ -94,21 +96,32 @@ class MetricOptimiser:
 
     def _evaluate_metric(self, matrices: Array) -> tuple[Array, Array, Array, Array]:
         """On the host: each pose's similarity and overlap, and the gradient and Hessian in its matrix's entries."""
-        xp, size = self._target.xp, matrices[0].size
+        size, (similarity, overlap, sums) = matrices[0].size, self._add_up(self._sum_over_points, matrices)
+        return similarity, overlap, sums[:, :size], sums[:, size:].reshape(-1, size, size)
+
+    def _add_up(self, over_points: Callable[[Array], Array], matrices: Array) -> tuple[Array, Array, Array]:
+        """On the host: each pose's similarity and overlap, and the further sums that `over_points` gives."""
+        xp = self._target.xp
         batch = max(_POINTS_AT_ONCE // len(self._points), 1) if xp is np else len(matrices)
         batches = (matrices[start : start + batch].swapaxes(0, 1) for start in range(0, len(matrices), batch))
         uploaded = (xp.asarray(part.astype(np.float32, order="C")) for part in batches)
-        rows = map_on_cores(self._sum_over_points, uploaded, self._offsets)
+        rows = map_on_cores(over_points, uploaded, self._offsets)
         with host_stage("pose steps"):
             sums = np.concatenate(download(rows), dtype=float)
-        known, gradients, hessians = sums[:, 1] + 1e-3, sums[:, 2 : 2 + size], sums[:, 2 + size :]
-        return sums[:, 0] / known, known / len(self._points), gradients, hessians.reshape(-1, size, size)
+        known = sums[:, 1] + 1e-3
+        return sums[:, 0] / known, known / len(self._points), sums[:, 2:]
+
+    def _indices(self, matrices: Array) -> Array:
+        return (matrices.reshape(-1, matrices.shape[2]) @ self._offsets).reshape(len(matrices), -1)
+
+    def _score_points(self, matrices: Array) -> Array:
+        values = self._target.values(self._indices(matrices)).reshape(matrices.shape[1], -1)
+        return self._target.xp.concatenate([part.reshape(len(values), -1) for part in self._metric(values)[:2]], axis=1)
 
     def _sum_over_points(self, matrices: Array) -> Array:
         """One row for each of `matrices`, (d, k, d + 1), so that one download brings all."""
         xp, (dimension, count, _) = self._target.xp, matrices.shape
-        indices = (matrices.reshape(dimension * count, -1) @ self._offsets).reshape(dimension, -1)
-        values, *image_gradients = (part.reshape(count, -1) for part in self._target(indices))
+        values, *image_gradients = (part.reshape(count, -1) for part in self._target(self._indices(matrices)))
         similarity, known, derivatives = self._metric(values)
         point_gradients = _chain_rule(xp.stack(image_gradients, axis=1), derivatives[:, None])
         gradients = point_gradients.reshape(count * dimension, -1) @ self._offsets.T

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anatomykit.compute.arrays import Array, namespace
+from anatomykit.compute.arrays import Array, host_stage, namespace
 from anatomykit.compute.fusion import fused
 from anatomykit.compute.products import dot
 from anatomykit.compute.progress import Progress
@@ -62,7 +62,8 @@ def train_member(
     order = np.concatenate([random.permutation(seen) for _ in range(math.ceil((steps + 1) * batch / len(seen)))])
 
     def draw(step: int) -> _Lesson:
-        augmentation = Augmentation(model, scans, order[step * batch : (step + 1) * batch], noise, random)
+        with host_stage("augmentation"):
+            augmentation = Augmentation(model, scans, order[step * batch : (step + 1) * batch], noise, random)
         return _Lesson(schedule.rate(step), augmentation.coarse_views(), *augmentation.fine_views(tile))
 
     def teach_coarse(lesson: _Lesson) -> Array:
