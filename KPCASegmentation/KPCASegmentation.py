@@ -99,13 +99,15 @@ class KPCASegmentationLogic(ScriptedLoadableModuleLogic, JobLogic):
         label map, the same for one person's, as a list or with commas between.
         """
         from anatomykit.scene.labelled_scans import given_channels, pair_cases, read_cases
+        from anatomykit.shape_prior.thresholds import FULL_WORK_SCANS
         from anatomykit.shape_prior.train.job import train_prior
 
         chosen = TrainSettings.of(settings)
         pairs = pair_cases(labels, given_channels(images, channel2, channel3, channel4), chosen.pair_by)
         cases = read_cases(self, pairs, groups.split(",") if groups and isinstance(groups, str) else groups, chosen)
         job = functools.partial(train_prior, structures=cases.structures, groups=cases.groups)
-        result = self.compute(job, (cases.label_maps, cases.scans), chosen, job="train", size=len(cases.scans or ()))
+        percent = round(100 * chosen.effort * min(len(cases.scans or ()) / FULL_WORK_SCANS, 1))
+        result = self.compute(job, (cases.label_maps, cases.scans), chosen, job="train", size=percent)
         scene = self.outputScene or scene_of(*labels)
         with all_or_nothing(scene):
             prior = archives.add_archive(scene, result.prior.to_archive(), "Shape prior")

@@ -52,4 +52,4 @@ def test_the_gpu_reads_labelled_scans_as_the_cpu_does(gpu, shapes, is_thick):
 def test_the_gpu_gathers_neighbourhoods_as_the_cpu_does(gpu, kernel):
     values = np.random.default_rng(0).random((2, *(2, 4, 5)[-len(kernel) :], 3), np.float32)
     expected = neighbourhood_rows(values, kernel)
-    assert_array_equal(run_on(gpu, neighbourhood_rows, values, kernel), expected, strict=True)
+    assert_array_equal(run_on(gpu, neighbourhood_rows, values, kernel, run_threads=True), expected, strict=True)

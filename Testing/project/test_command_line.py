@@ -200,3 +200,26 @@ def test_a_folders_landmarks_are_subjects_only_where_it_has_no_mesh(tmp_path):
     for name in "notes.txt", "a.fcsv", "a.ply":
         (tmp_path / name).touch()
         assert expanded(tmp_path, meshes.suffixes) == [tmp_path / name]
+
+
+PARTLY_IMPORTED = """
+import sys
+from anatomykit_cli.imports import import_for_a_job
+
+def libraries():
+    return sum(name.startswith("slicer_core.") for name in sys.modules)
+
+import_for_a_job()
+import numpy, slicer
+from anatomykit.scene.startup import private_scene
+
+with private_scene() as scene:
+    few, node_class = libraries(), slicer.vtkMRMLModelNode
+assert not hasattr(slicer, "app") and libraries() == few
+assert slicer.vtkMRMLModelDisplayableManager() and libraries() > 2 * few and slicer.vtkMRMLModelNode is node_class
+numpy.testing.assert_equal(1, 1)
+"""
+
+
+def test_a_command_imports_only_slicers_nodes_and_logics_until_another_class_is_needed():
+    subprocess.run([sys.executable, "-c", PARTLY_IMPORTED], check=True)

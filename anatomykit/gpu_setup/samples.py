@@ -28,7 +28,7 @@ ANY_POSE = Rigid(rotations_by(np.radians([70.0, -110.0, 45.0])), np.array([9.0, 
 
 
 class SampleJob(NamedTuple):
-    """`difference` measures two results against each other, in `unit`, and may be at most `tolerance`."""
+    """`difference` measures a GPU's result against the CPU's, in `unit`, and may be at most `tolerance`."""
 
     method: Callable[..., Any]
     inputs: Sequence[Any]
@@ -59,17 +59,20 @@ def fitting(**model: Any) -> SampleJob:
     return SampleJob(shape_model.fit_model, inputs, FitSettings, apart, "mm", 0.1)
 
 
-def training(scans: int = 5, spacing: float = 4.0, effort: float = 0.05) -> SampleJob:
+def training(scans: int = 5, spacing: float = 4.0, effort: float = 0.02) -> SampleJob:
     def settings(device: str) -> TrainSettings:
         return TrainSettings(device=device, effort=effort)
 
-    def apart(*trained: Any) -> float:
-        unseen = organ.organ_scan(_SEED - 1, spacing=spacing).image
-        return _masks_apart(*(_segmenting(each.prior, unseen).run("cpu") for each in trained))
+    def lost(found: Any, expected: Any) -> float:
+        """The two devices train in different steps, so only how well their priors do can be compared."""
+        unseen = organ.organ_scan(_SEED - 1, spacing=spacing)
+        masks = (_segmenting(each.prior, unseen.image).run("cpu").mask.voxels > 0 for each in (found, expected))
+        first, second = (dice(mask, unseen.truth.voxels > 0) for mask in masks)
+        return second - first
 
     cases = [organ.organ_scan(_SEED + index, spacing=spacing) for index in range(scans)]
     inputs = [case.truth for case in cases], [case.image for case in cases]
-    return SampleJob(shape_prior.train_prior, inputs, settings, apart, "1 - Dice", 0.03)
+    return SampleJob(shape_prior.train_prior, inputs, settings, lost, "Dice lost", 0.03)
 
 
 def segmenting(image: Image | None = None, **prior: Any) -> SampleJob:
@@ -101,7 +104,7 @@ def registering(side: int = 64) -> SampleJob:
     return SampleJob(registration.register_pair, inputs, RegistrationSettings, apart, "mm", 0.2)
 
 
-def warping(side: int = 48) -> SampleJob:
+def warping(side: int = 80) -> SampleJob:
     def settings(device: str) -> RegistrationSettings:
         return RegistrationSettings(device=device, model="deformable")
 

@@ -45,7 +45,7 @@ def to_image_data(voxels: Array, data: vtkImageData | None = None, *, copy: bool
     if values.dtype.kind in "iu" and values.itemsize == 8:  # Slicer cannot save a scene that holds these.
         narrow = values.astype(np.int32)
         values = narrow if np.array_equal(narrow, values) else values.astype(np.float64)
-    values = values if copy else np.require(values, requirements="CAW")
+    values = values if copy else np.require(values, requirements=["C", "A", "W"])
     data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=copy))
     return data
 

@@ -138,6 +138,8 @@ MUON_RATE, ADAM_RATE, FULL_RATE_STEPS, WEIGHT_DECAY = 0.02, 0.006, 1500, 0.05
 WARM_UP_STEPS, MOMENTA = (20, 8), ((0.9, 0.99), (0.75, 0.95))
 #: Batches, set on the heart: how many times as many scans they take, their size, and the most that the rates gain.
 BATCHED_EFFORT, STEPS_PER_SQUARED_BATCH, LARGEST_BATCH, MOST_RATE_GAIN = 2, 3, 32, 2.5
+#: Batches leave at least so many steps, or a short training learns less. Set on the hippocampus and the prostate.
+LEAST_BATCHED_STEPS = 120
 CROSS_ENTROPY_WEIGHT, DICE_MEMORY = 2.0, 0.9
 #: Augmentation: a turn in radians, the greatest log zoom, a log stretch; the widest shift and a bend, in sides.
 TURN_SIGMA, ZOOM, STRETCH_SIGMA, SHIFT_SIGMA, BEND_SIGMA = 0.15, 0.2, 0.07, 0.07, 0.025

@@ -32,19 +32,27 @@ def on_gpu(name, full=True):
     }
 
 
-def on_standin(name, full=True):
-    """The job's traffic on the stand-in device, the H100's seconds that it predicts, and the difference from the CPU."""
+def on_standin(name, full=True, calls=None):
+    """The job's traffic on the stand-in, the H100's seconds that this predicts, and the difference from the CPU."""
     from support.device import standin_gpu
     from support.device.nvrtc import compile_together
 
     job = DEVICE_JOBS[name](full)
     cpu_seconds, expected = _timed(job, "cpu")
     with standin_gpu(host_stages=HOST_STAGES[name], small=_SMALL_DOWNLOAD[full]) as device:
+        device.calls = calls
         found = job.run("gpu")
     compile_together(device.fused)
     counts = {count: getattr(device, count) for count in ("uploads", "downloads", "waits", "operations")}
     sizes = {f"{size}_mb": getattr(device, f"{size}_bytes") / 1e6 for size in ("uploaded", "downloaded", "peak")}
-    return {"job": name, "cpu_s": cpu_seconds, **counts, **sizes, **_prediction(device), **_agreement(job, found, expected)}
+    return {
+        "job": name,
+        "cpu_s": cpu_seconds,
+        **counts,
+        **sizes,
+        **_prediction(device),
+        **_agreement(job, found, expected),
+    }
 
 
 def _prediction(device):

@@ -12,8 +12,9 @@ operation, and a fused formula is one. `peak_bytes` is the most that device arra
 Where a GPU promises less than NumPy does, the stand-in differs on purpose: eigenvectors and singular vectors have the
 other sign, and of several values assigned to one index the first stays. `answers.py` has the rest.
 
-Our kernels' own CUDA source runs, built by the host's C++ compiler, one thread after another. Only geodesic relaxation
-is computed for all its threads at once, which needs the most sweeps, unless `run_threads=True`.
+Our kernels' own CUDA source runs, built by the host's C++ compiler, one thread after another. Unless `run_threads` is
+set, two are computed for all their threads at once: geodesic relaxation, which then needs the most sweeps, and a
+convolution's rows, which are too many.
 
 One test body can serve the stand-in and, marked `gpu`, a real GPU. Its file must import without VTK, ITK or hypothesis:
 

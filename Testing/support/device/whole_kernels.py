@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from anatomykit.compute import neighbourhoods
+
 
 def _relax(count, starts, heads, lengths, limit, fields, width, predecessors, sweep, last_change):
     """No thread sees what another wrote in this sweep, which is the slowest that a GPU can be."""
@@ -20,4 +22,9 @@ def _relax(count, starts, heads, lengths, limit, fields, width, predecessors, sw
         last_change[0] = sweep
 
 
-WHOLE_KERNELS = {"relax": _relax}
+def neighbourhood_rows(_, values, channels, *sizes_and_rows):
+    *sizes, rows = (each if each.ndim else int(each) for each in sizes_and_rows)
+    rows[:] = neighbourhoods.neighbourhood_rows(values.reshape(-1, *sizes[:3], channels), sizes[3:])
+
+
+WHOLE_KERNELS = {"neighbourhood_rows": neighbourhood_rows, "relax": _relax}

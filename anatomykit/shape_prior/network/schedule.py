@@ -14,8 +14,10 @@ class Schedule(NamedTuple):
 
     def batched(self) -> "Schedule":
         """Far fewer and larger steps that teach as much, for a GPU, where a step's size hardly counts."""
+        views, least = thresholds.BATCHED_EFFORT * self.steps, min(self.steps, thresholds.LEAST_BATCHED_STEPS)
         batch = min(math.isqrt(self.steps // thresholds.STEPS_PER_SQUARED_BATCH), thresholds.LARGEST_BATCH)
-        return Schedule(thresholds.BATCHED_EFFORT * self.steps // batch, batch)
+        batch = min(batch, views // least)
+        return Schedule(views // batch, batch)
 
     def split(self, share: float) -> tuple["Schedule", "Schedule"]:
         first = int(share * self.steps)
