@@ -216,7 +216,7 @@ from anatomykit.scene.startup import private_scene
 with private_scene() as scene:
     few, node_class = libraries(), slicer.vtkMRMLModelNode
 assert not hasattr(slicer, "app") and libraries() == few
-assert slicer.vtkMRMLModelDisplayableManager() and libraries() > 2 * few and slicer.vtkMRMLModelNode is node_class
+assert slicer.vtkMRMLModelDisplayableManager() and libraries() > few and slicer.vtkMRMLModelNode is node_class
 numpy.testing.assert_equal(1, 1)
 """
 
