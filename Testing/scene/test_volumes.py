@@ -1,4 +1,5 @@
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -187,3 +188,15 @@ def test_cropped_segments_are_saved_and_exported_on_the_whole_grid(scene, tmp_pa
     for mask in read_mask(Segment(tmp_path / "balls.seg.nrrd", "Second")), read_mask(exported, 2):
         assert mask.same_grid(labels)
         assert np.array_equal(mask.voxels, labels.voxels == 5)
+
+
+def test_a_volume_that_is_not_shown_holds_its_voxels_uncopied_until_it_is_gone(scene):
+    voxels = np.arange(24, dtype=np.int16).reshape(2, 3, 4).copy()
+    node, held = add_volume(scene, Image(voxels, np.eye(4)), "scan", shown=False), weakref.ref(voxels)
+    del voxels
+    gc.collect()
+    assert np.shares_memory(view_image(node).voxels, held())
+    scene.RemoveNode(node)
+    del node
+    gc.collect()
+    assert held() is None

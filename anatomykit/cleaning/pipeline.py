@@ -52,9 +52,8 @@ def score_points(
         survey = Survey(sites.points, tones, sought, progress.part(0, 0.45))
         by_shape = _judge(survey, None, SHAPE_PASSES, progress.part(0.45, 0.6))
         doubts = by_shape if tones is None else _judge(survey, by_shape, COLOUR_PASSES, progress.part(0.6, 0.8))
-    if (
-        camera := survey.camera
-    ) is None:  # Only a picture can show that a colour in smooth surface is the background's, and no paint.
+    camera = survey.camera
+    if camera is None:  # Only a picture can show that a colour in smooth surface is the background's, and no paint.
         doubts = xp.minimum(doubts, MAX_COLOUR_GAIN * by_shape)
     progress("Finding bodies", 0.8)
     kept, level = doubts <= xp.maximum(doubts.min(), 0.5), survey.pyramid.sites

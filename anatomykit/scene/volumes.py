@@ -85,8 +85,7 @@ def _one_label(image: Image, label: int | None) -> Image:
     mask[box] = values != 0 if label is None else values == label
     if not mask[box].any():
         raise InputError("it is empty" if label is None else f"it has no voxel of label {label}", image.name)
-    if label is None and (inside := values[mask[box]]).min() != inside.max():
-        present = np.unique(inside)
+    if label is None and len(present := np.unique(values[mask[box]])) > 1:
         listed = ", ".join(f"{value:g}" for value in present[:_LABELS_LISTED])
         more = ", ..." if len(present) > _LABELS_LISTED else ""
         raise InputError(f"it has {len(present)} labels ({listed}{more}); choose one (--label)", image.name)

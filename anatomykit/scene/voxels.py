@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.util.numpy_support import create_vtk_array, get_vtk_array_type, numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
 from vtkmodules.vtkImagingCore import vtkImageReslice
@@ -45,9 +45,17 @@ def to_image_data(voxels: Array, data: vtkImageData | None = None, *, copy: bool
     if values.dtype.kind in "iu" and values.itemsize == 8:  # Slicer cannot save a scene that holds these.
         narrow = values.astype(np.int32)
         values = narrow if np.array_equal(narrow, values) else values.astype(np.float64)
-    values = values if copy else np.require(values, requirements=["C", "A", "W"])
-    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=copy))
+    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=True) if copy else _adopted(values))
     return data
+
+
+def _adopted(values: Array) -> Any:
+    """A VTK array over the same memory. An observer holds that, since an attribute would outlive the array."""
+    flat = np.require(values, requirements=["C", "A", "W"]).ravel()
+    array = create_vtk_array(get_vtk_array_type(flat.dtype))
+    array.SetVoidArray(flat, len(flat), 1)
+    array.AddObserver("UserEvent", lambda *_: flat)
+    return array
 
 
 def to_oriented_image(image: Image, start: Array | None = None) -> Any:
