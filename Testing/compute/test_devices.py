@@ -66,17 +66,19 @@ def test_a_job_is_not_repeated_when_cancelled_given_bad_input_or_held_to_the_gpu
 @pytest.mark.parametrize(
     ("job", "size", "compiled", "used"),
     [
-        ("parts", 1_000_000, True, "gpu"),
-        ("parts", 1_000_000, False, "cpu"),
-        ("parts", 20_000_000, False, "gpu"),
+        ("parts", 1_500_000, True, "gpu"),
+        ("parts", 1_500_000, False, "cpu"),
+        ("parts", 30_000_000, False, "gpu"),
         ("parts", 500_000, True, "cpu"),
         ("build", 300_000, True, "gpu"),
+        ("train", 100, True, "gpu"),
+        ("train", 10, True, "cpu"),
         ("fit", 10**9, True, "cpu"),
         ("register", 10**10, True, "cpu"),
         ("", 10**9, True, "cpu"),
     ],
 )
-def test_auto_counts_starting_and_compiling_and_needs_a_measured_gain(job, size, compiled, used):
+def test_auto_counts_starting_and_compiling_and_needs_a_gain(job, size, compiled, used):
     with standin_gpu():
         if compiled and job:
             record_verdict(job, PASSED)
@@ -91,10 +93,10 @@ def test_a_job_that_has_run_on_the_gpu_need_not_start_or_compile_again():
 
 def test_auto_counts_the_check_of_an_untried_gpu():
     with standin_gpu(trusted=False):
-        assert run("auto", size=15_000_000).device == "cpu"
+        assert run("auto", size=30_000_000).device == "cpu"
         assert verdict_on(PRIMITIVES) is None
     with standin_gpu():
-        assert run("auto", size=15_000_000).device == "gpu"
+        assert run("auto", size=30_000_000).device == "gpu"
 
 
 @pytest.mark.parametrize("job", COSTS)

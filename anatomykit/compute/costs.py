@@ -13,17 +13,16 @@ class Cost(NamedTuple):
     compiling: float
 
 
+#: The CPU's times were measured on two cores. The others are predictions, at the slower of an H100's rates.
 COSTS = {
-    # Timed on an H100 and its host. The GPU's time for parts has the host stages added, which that run cut short.
-    "build": Cost(146_000, "template vertices over all meshes", cpu=2.74, gpu=0.625, compiling=49),
-    "fit": Cost(200, "points", cpu=0.070, gpu=0.160, compiling=54),
-    "register": Cost(33_500_000, "voxels in both images", cpu=0.227, gpu=0.234, compiling=15),
-    "deformable": Cost(33_500_000, "voxels in both images", cpu=4, gpu=1, compiling=40),
-    "parts": Cost(1_000_000, "faces", cpu=4.13, gpu=1.2, compiling=32),
-    # Estimated from their operations and transfers, at that H100's rates.
-    "clean": Cost(10_000_000, "points", cpu=2.0, gpu=0.55, compiling=90),
-    "segment": Cost(105_000_000, "voxels", cpu=0.16, gpu=0.25, compiling=90),
-    "train": Cost(5, "scans", cpu=3.2, gpu=33, compiling=81),
+    "train": Cost(100, "percent of the default training", cpu=160, gpu=37, compiling=57),
+    "deformable": Cost(33_500_000, "voxels in both images", cpu=3.2, gpu=1.3, compiling=32),
+    "build": Cost(146_000, "template vertices over all meshes", cpu=1.5, gpu=0.46, compiling=47),
+    "clean": Cost(10_000_000, "points", cpu=6.9, gpu=0.89, compiling=43),
+    "parts": Cost(1_000_000, "faces", cpu=2.2, gpu=0.72, compiling=32),
+    "fit": Cost(200, "points", cpu=0.057, gpu=0.28, compiling=51),
+    "register": Cost(33_500_000, "voxels in both images", cpu=0.12, gpu=0.28, compiling=11),
+    "segment": Cost(105_000_000, "voxels", cpu=0.47, gpu=0.23, compiling=44),
 }
 #: Estimated seconds to start CuPy and load kernels in a new process, and to check a GPU with nothing compiled.
 STARTING, CHECKING = 2.0, 30.0

@@ -13,7 +13,7 @@ from unittest import mock
 
 from benchmarks.speed import SIZES
 
-_ENOUGH_SECONDS = 1.0
+_ENOUGH_SECONDS, _LONG_SECONDS = 1.0, 4.0
 
 
 def measure(job, size, root, with_peer):
@@ -59,7 +59,7 @@ def cold_command(*arguments):
 def medians(run):
     """The median of each figure: of five runs, of three once `_ENOUGH_SECONDS` are over, or of one that is long."""
     started, runs = time.perf_counter(), [run()]
-    least = 3 if time.perf_counter() - started < _ENOUGH_SECONDS else 1
+    least = 3 if time.perf_counter() - started < _LONG_SECONDS else 1
     while len(runs) < least or (len(runs) < 5 and time.perf_counter() - started < _ENOUGH_SECONDS):
         runs.append(run())
     return {name: statistics.median(figures[name] for figures in runs) for name in runs[0]}

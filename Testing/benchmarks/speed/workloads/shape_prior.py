@@ -1,7 +1,8 @@
-"""A prior of the liver, from the shared abdominal MRI."""
+"""Priors of the liver and the hippocampus, from the shared MRI."""
 
 import SimpleITK as sitk
 
+from benchmarks.quality.shape_prior import label_path, split
 from benchmarks.speed.races import Race, Workload, rescaled, run_command, voxel_count, written
 from support.shared import DATA
 
@@ -9,8 +10,8 @@ _TASK = DATA / "organs" / "abdomen"
 _FACTORS = 0.25, 1, 10
 
 
-def _files(kind, part="train"):
-    return sorted((_TASK / part).glob(f"*_{kind}.nrrd"))
+def _files(kind):
+    return sorted((_TASK / "train").glob(f"*_{kind}.nrrd"))
 
 
 def _training(labels, images, output, *options):
@@ -28,13 +29,14 @@ def train(folder, size):
 
 
 def segment(folder, size):
-    prior, output = folder / "prior.npz", folder / "label.nrrd"
+    """The smallest is a hippocampus, whose network is as large at any effort."""
+    (images, tests), output = split("abdomen" if size else "hippocampus"), folder / "label.nrrd"
+    labels, prior = list(map(label_path, images)), folder / ("prior.npz" if size else "small.npz")
     if not prior.exists():
-        run_command(*_training(_files("label"), _files("image"), prior))
-    image = rescaled(sitk.ReadImage(_files("image", "test")[0]), _FACTORS[size])
+        run_command(*_training(labels, images, prior, "--effort", 1 if size else 0.05))
+    image = rescaled(sitk.ReadImage(tests[0]), _FACTORS[size or 1])
     scan = written(folder / f"{size}.nrrd", image)
-    race = Race(("prior", "segment", prior, scan, "-o", output), (_files("label"), _files("image"), scan, output))
-    return voxel_count([image]), [race]
+    return voxel_count([image]), [Race(("prior", "segment", prior, scan, "-o", output), (labels, images, scan, output))]
 
 
 WORKLOADS = {"train": Workload(train), "segment": Workload(segment, ("shape_prior", "elastix_atlases"))}
