@@ -16,7 +16,7 @@ import anatomykit
 from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated_grid
-from anatomykit.compute.labelled_scans import LabelledScans
+from anatomykit.compute.labelled_scans import ScanSampler
 from anatomykit.compute.neighbourhoods import neighbourhood_rows
 from anatomykit.compute.neighbours import NeighbourIndex
 from support.device import standin_gpu
@@ -41,7 +41,7 @@ def launched_sources(point_type, query_type):
         central_changes(points.astype(np.float32), slice(0, 2))
         neighbourhood_rows(points.reshape(1, 4, 5, 3), (3, 3))
         single = points.astype(np.float32)
-        scans = LabelledScans([(single[None], single[None] > 0, single.astype(np.uint8))], np.zeros(2, bool))
+        scans = ScanSampler([(single[None], single[None] > 0, single.astype(np.uint8))], np.zeros(2, bool))
         scans.at(np.array([0]), single[None, :2], np.array([[0, 1]]))
         for kind in (point_type, "int16", "bool"):
             for order in (0, 1):

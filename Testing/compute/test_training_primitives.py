@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from anatomykit.compute.labelled_scans import LabelledScans
+from anatomykit.compute.labelled_scans import ScanSampler
 from anatomykit.compute.neighbourhoods import neighbourhood_rows
 from support.device import gpu_variants, run_on
 
@@ -26,7 +26,7 @@ def places_in(rank):
 
 def test_each_view_interpolates_its_own_scan_and_labels_as_scipy_does():
     scans, places = scans_of([(4, 5, 6), (6, 3, 5)]), places_in(3)
-    found = LabelledScans(scans, np.zeros(3, bool)).at(NUMBERS, places, WANTED)
+    found = ScanSampler(scans, np.zeros(3, bool)).at(NUMBERS, places, WANTED)
     for view, (greys, _, labels) in enumerate(scans[number] for number in NUMBERS):
         images = [*greys, *(np.float32(labels == label) for label in WANTED[view])]
         expected = [ndimage.map_coordinates(each, places[view], order=1, mode="nearest") for each in images]
@@ -40,7 +40,7 @@ def test_each_view_interpolates_its_own_scan_and_labels_as_scipy_does():
 )
 def test_the_gpu_reads_labelled_scans_as_the_cpu_does(gpu, shapes, is_thick):
     def read(scans, places):
-        return LabelledScans(scans, np.array(is_thick, bool)).at(NUMBERS, places, WANTED)
+        return ScanSampler(scans, np.array(is_thick, bool)).at(NUMBERS, places, WANTED)
 
     inputs = scans_of(shapes), places_in(len(is_thick))
     for found, expected in zip(run_on(gpu, read, *inputs), read(*inputs), strict=True):

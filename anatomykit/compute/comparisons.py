@@ -13,7 +13,7 @@ from anatomykit.compute.dense import whitener
 from anatomykit.compute.fields import central_changes, linear_values
 from anatomykit.compute.graphs import Graph, connected_components
 from anatomykit.compute.interpolation import interpolated, interpolated_grid
-from anatomykit.compute.labelled_scans import LabelledScans
+from anatomykit.compute.labelled_scans import ScanSampler
 from anatomykit.compute.neighbourhoods import neighbourhood_rows
 from anatomykit.compute.neighbours import NeighbourIndex
 from anatomykit.compute.progress import Progress
@@ -133,7 +133,7 @@ def _interpolation(xp: Any, random: Generator) -> list[Array]:
     grids = [interpolated_grid(voxels, matrix, (4, 4, 14), outside=outside) for outside in (None, math.nan)]
     field = linear_values(voxels[..., :5], xp.asarray(random.uniform(-1, 5, (2, 50)).astype(np.float32)))
     scans = [(voxels[None, ..., :side], voxels[None, ..., :side] > 0.5, voxels[..., :side] > 0.7) for side in (4, 9)]
-    stored = LabelledScans([(*each[:2], each[2].astype(np.uint8)) for each in scans], np.array([True, False, False]))
+    stored = ScanSampler([(*each[:2], each[2].astype(np.uint8)) for each in scans], np.array([True, False, False]))
     views = stored.at(
         np.array([1, 0]), xp.asarray(random.uniform(-1, 5, (2, 3, 50)).astype(np.float32)), np.eye(2, dtype=int)
     )

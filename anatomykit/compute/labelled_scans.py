@@ -22,7 +22,7 @@ class ScanValues(NamedTuple):
     fractions: Array
 
 
-class LabelledScans:
+class ScanSampler:
     """For each scan, its float32 greys and where they are known, each (channels, *grid), and its uint8 labels.
 
     Along an axis that `is_thick`, the nearest slice is read.

@@ -9,7 +9,7 @@ import numpy as np
 
 from anatomykit.compute.arrays import ON_HOST, Array, namespace, upload_together
 from anatomykit.compute.fusion import fused
-from anatomykit.compute.labelled_scans import LabelledScans
+from anatomykit.compute.labelled_scans import ScanSampler
 from anatomykit.geometry.resampling import multiply_axes
 from anatomykit.geometry.rigid import rotations_by
 from anatomykit.geometry.vectors import apply_affine, unit
@@ -47,8 +47,8 @@ class TrainingScans:
 
     def __init__(self, cases: Sequence[TrainingCase], is_thick: Array) -> None:
         self.cases = cases
-        self.coarse = LabelledScans([(each.blurred.grey, each.blurred.known, each.labels) for each in cases], is_thick)
-        self.fine = LabelledScans([(each.patch.grey, each.patch.known, each.labels) for each in cases], is_thick)
+        self.coarse = ScanSampler([(each.blurred.grey, each.blurred.known, each.labels) for each in cases], is_thick)
+        self.fine = ScanSampler([(each.patch.grey, each.patch.known, each.labels) for each in cases], is_thick)
         self.is_labelled = np.array([[True, *(len(points) > 0 for points in each.landmarks)] for each in cases])
 
 
@@ -119,7 +119,7 @@ class Augmentation:
         axes = [firsts[:, None] + np.arange(side, dtype=float) for firsts, side in zip(starts.T, tile, strict=True)]
         return starts, self._views(self._scans.fine, self._window.fine, axes, self._noise_levels)
 
-    def _views(self, scans: LabelledScans, stage: Stage, axes: Sequence[Array], noise_levels: Array) -> TrainingViews:
+    def _views(self, scans: ScanSampler, stage: Stage, axes: Sequence[Array], noise_levels: Array) -> TrainingViews:
         """At these indices of the fine grid, (views, side) along each axis."""
         xp, count, shape = namespace(self._noise), len(self._cases), tuple(each.shape[1] for each in axes)
         weights = [_knot_weights(each, side) for each, side in zip(axes, self._window.fine.shape, strict=True)]
