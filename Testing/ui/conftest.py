@@ -1,3 +1,5 @@
+import hashlib
+import pickle
 from pathlib import Path
 
 import pytest
@@ -7,8 +9,26 @@ from support.shell.process import ShellProcess, lacks_qt_libraries, needs_shell,
 _process = ShellProcess()
 
 
+_trained = {}
+
+
 @pytest.fixture
-def shell():
+def remembered_training(monkeypatch):
+    """Training is repeatable, so each set of inputs, such as the example's, is trained on once."""
+    from anatomykit.shape_prior.train import job
+
+    def train_once(label_maps, images, settings, progress, train=job.train_prior, **named):
+        key = hashlib.sha256(pickle.dumps((label_maps, images, settings, named))).digest()
+        if key not in _trained:
+            _trained[key] = train(label_maps, images, settings, progress, **named)
+        progress("Training the networks", 1)
+        return _trained[key]
+
+    monkeypatch.setattr(job, "train_prior", train_once)
+
+
+@pytest.fixture
+def shell(remembered_training):
     """The stand-in application. `support.shell` says how to use it."""
     skip_without_qt()
     from support.shell.application import running
